@@ -1,0 +1,185 @@
+"""Customers, vendors and users."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from saplens.demo.client import (
+    OPEN_ENDED,
+    USERS,
+    Client,
+    chance,
+    dates,
+    draw,
+    formatted,
+    look_up,
+)
+from saplens.demo.customizing import COMPANY_OF_COUNTRY, COUNTRIES, COUNTRY_SHARES
+from saplens.demo.storage import Array, Rows
+
+RECEIVABLES_ACCOUNT = 140000
+
+# Typical orders a year, order value in euros, days since the last order, % returned, % discount.
+_SEGMENTS = {
+    "key account": (60, 9000, 12, 2, 14),
+    "regular": (36, 2500, 25, 3, 5),
+    "bargain hunter": (14, 1200, 60, 14, 18),
+    "dormant": (4, 2000, 260, 4, 3),
+}
+_SEGMENT_SHARES = dict(zip(_SEGMENTS, (0.15, 0.40, 0.20, 0.25), strict=True))
+_SEGMENT_SPREAD = (5, 600, 18, 1.4, 1.6)
+_TOWNS = ("Northtown", "Southport", "Eastfield", "West Haven", "Midvale", "Old Mill")
+
+
+@dataclass(frozen=True)
+class Partners:
+    """What documents need to know of their customers or vendors."""
+
+    day: Array
+    number: Array
+    country: Array
+    terms: Array
+
+
+@dataclass(frozen=True)
+class Customers(Partners):
+    """Partners with the traits that decide how they buy and pay."""
+
+    industry: Array
+    rating: Array
+    payment_method: Array
+    segment: Array
+
+
+def draw_customers(client: Client) -> Customers:
+    """The client's customers, oldest first."""
+    random = client.random("customers")
+    day = client.creation_days(1200, history=1200)
+    size = len(day)
+    industries = {"BAUW": 0.2, "CHEM": 0.15, "HAND": 0.3, "MASC": 0.25, "OEFF": 0.1}
+    terms = {"NT07": 0.1, "NT14": 0.25, "NT30": 0.35, "NT45": 0.15, "NT60": 0.15}
+    return Customers(
+        day=day,
+        number=100001 + np.arange(size),
+        country=draw(random, COUNTRY_SHARES, size),
+        terms=draw(random, terms, size),
+        industry=draw(random, industries, size),
+        rating=draw(random, {"01": 0.3, "02": 0.2, "03": 0.3, "04": 0.2}, size),
+        payment_method=draw(random, {"C": 0.2, "E": 0.25, "U": 0.55}, size),
+        segment=draw(random, _SEGMENT_SHARES, size),
+    )
+
+
+def draw_vendors(client: Client) -> Partners:
+    """The client's vendors, oldest first."""
+    random = client.random("vendors")
+    day = client.creation_days(400, history=1200)
+    return Partners(
+        day=day,
+        number=700001 + np.arange(len(day)),
+        country=draw(random, COUNTRY_SHARES, len(day)),
+        terms=draw(random, {"NT14": 0.4, "NT30": 0.6}, len(day)),
+    )
+
+
+def customer_tables(client: Client, customers: Customers) -> dict[str, Rows]:
+    """The general data, company code data and buying behaviour of the customers."""
+    random = client.random("customer tables")
+    size = len(customers.day)
+    general = _general_data(random, customers, "Demo Customer")
+    languages = {key: country.language for key, country in COUNTRIES.items()}
+    kna1 = general | {
+        "KUNNR": customers.number,
+        "NAME2": np.where(chance(random, 0.03, size), "Head Office", ""),
+        "MCOD1": np.char.upper(general["NAME1"]),
+        "BRSCH": customers.industry,
+        "KUKLA": customers.rating,
+        "KTOKD": np.full(size, "0001"),
+        "SPRAS": look_up(languages, customers.country),
+        "SPERR": chance(random, 0.02, size),
+    }
+    knb1 = {name: kna1[name] for name in ("KUNNR", "ERDAT", "ERNAM", "LOEVM")} | {
+        "BUKRS": look_up(COMPANY_OF_COUNTRY, customers.country),
+        "AKONT": np.full(size, RECEIVABLES_ACCOUNT),
+        "ZTERM": customers.terms,
+        "ZWELS": customers.payment_method,
+        "XZVER": chance(random, 0.7, size),
+        "INTAD": formatted("invoices.{}@example.com", customers.number),
+    }
+    return {
+        "KNA1": Rows(customers.day, kna1),
+        "KNB1": Rows(customers.day, knb1),
+        "/BIC/AZCUSTOMER": _buying_behaviour(random, customers),
+    }
+
+
+def vendor_tables(client: Client, vendors: Partners) -> dict[str, Rows]:
+    """The general data and bank accounts of the vendors."""
+    random = client.random("vendor tables")
+    size = len(vendors.day)
+    lfa1 = _general_data(random, vendors, "Demo Vendor") | {
+        "LIFNR": vendors.number,
+        "KTOKK": draw(random, {"KRED": 0.7, "LIEF": 0.3}, size),
+    }
+    lfbk = {
+        "LIFNR": vendors.number,
+        "BANKS": vendors.country,
+        "BANKL": formatted("999{:05}", random.integers(0, 12, size) * 1010),
+        "BANKN": formatted("{}", random.integers(10**9, 10**10, size)),
+        "KOINH": lfa1["NAME1"],
+        "XEZER": chance(random, 0.15, size),
+    }
+    return {"LFA1": Rows(vendors.day, lfa1), "LFBK": Rows(vendors.day, lfbk)}
+
+
+def user_table(client: Client) -> dict[str, Rows]:
+    """The logon data; its password hashes are random bytes."""
+    random = client.random("users")
+    index = np.arange(len(USERS))
+    day = -1500 + 20 * index
+    usr02 = {
+        "BNAME": USERS,
+        "BCODE": np.array([random.bytes(8) for _ in USERS], object),
+        "PASSCODE": np.array([random.bytes(20) for _ in USERS], object),
+        "GLTGB": np.where(index % 4, OPEN_ENDED, 20261231),
+        "USTYP": np.where(index < 10, "A", "B"),
+        "UFLAG": np.where(index == 5, 64, 0),
+        "ERDAT": dates(day),
+    }
+    return {"USR02": Rows(day, usr02)}
+
+
+def _general_data(random: Generator, partners: Partners, title: str) -> dict[str, Array]:
+    size = len(partners.day)
+    streets = random.choice(("Sample Street", "Example Road", "Test Lane"), size)
+    return {
+        "LAND1": partners.country,
+        "NAME1": formatted(title + " {}", partners.number),
+        "ORT01": random.choice(_TOWNS, size),
+        "PSTLZ": formatted("{}", random.integers(10000, 100000, size)),
+        "STRAS": formatted("{} {}", streets, random.integers(10, 200, size)),
+        # No country has the calling code 999.
+        "TELF1": formatted("+999 555 {}", random.integers(100000, 1000000, size)),
+        "STCD1": formatted("TX{}", random.integers(10**8, 10**9, size)),
+        "ERDAT": dates(partners.day),
+        "ERNAM": random.choice(USERS, size),
+        "LOEVM": chance(random, 0.03, size),
+    }
+
+
+def _buying_behaviour(random: Generator, customers: Customers) -> Rows:
+    figures = np.abs(random.normal(look_up(_SEGMENTS, customers.segment), _SEGMENT_SPREAD))
+    orders, value, recency, returns, rebate = np.ceil(figures * (1, 100, 1, 100, 100)).astype(int).T
+    return Rows(
+        customers.day,
+        {
+            "KUNNR": customers.number,
+            "/BIC/ZORDERS": orders,
+            "/BIC/ZAVGVAL": value,
+            "WAERS": "EUR",
+            "/BIC/ZRECENCY": recency,
+            "/BIC/ZRETURNS": returns,
+            "/BIC/ZREBATE": rebate,
+        },
+    )
