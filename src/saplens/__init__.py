@@ -1,0 +1,24 @@
+"""Profile SAP tables with their dictionary."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that the command line starts at once.
+_MODULE_OF = {
+    "SaplensError": "saplens.errors",
+    "Profile": "saplens.steps.api",
+    "profile": "saplens.steps.api",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'saplens' has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,3 @@
+from saplens.cli import main
+
+main()

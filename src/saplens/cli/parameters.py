@@ -1,0 +1,65 @@
+"""Arguments and options that several commands share."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from saplens.settings import DEFAULT_OUT, Options, flag
+
+OUT = Path(DEFAULT_OUT)
+
+SourceArgument = Annotated[
+    str,
+    typer.Argument(help="A file, a folder of files named after their tables, or a database URL."),
+]
+TablesArgument = Annotated[
+    list[str] | None, typer.Argument(help="Names or patterns such as 'VB*'.", show_default=False)
+]
+DictionaryOption = Annotated[
+    str | None,
+    typer.Option(
+        help="Where the DD* tables are, if not in the source.", rich_help_panel="Dictionary"
+    ),
+]
+OutOption = Annotated[Path, typer.Option(help="The folder of runs and decisions.")]
+
+Command = Callable[..., None]
+
+
+def with_options(*without: str) -> Callable[[Command], Command]:
+    """Give a command a flag for each of `Options`, and pass them on as its `options`."""
+    flags = [f for f in dataclasses.fields(Options) if f.metadata and f.name not in without]
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        added = [_parameter(each) for each in flags if each.name not in own]
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            options = Options.of(**{each.name: given.pop(each.name) for each in added})
+            command(**given, options=options)
+
+        parameters = [*(each for each in own.values() if each.name != "options"), *added]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(option: dataclasses.Field[Any]) -> inspect.Parameter:
+    repeatable = option.default == ()
+    details = typer.Option(
+        flag(option.name), help=option.metadata["help"], rich_help_panel=option.metadata["panel"]
+    )
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if repeatable else option.default,
+        annotation=Annotated[list[str] | None if repeatable else option.type, details],
+    )

@@ -1,0 +1,5 @@
+"""saplens profile and saplens demo."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Rows from files, SQL databases and Spark."""

@@ -1,0 +1,102 @@
+"""One table's selected rows, ready to be counted, here or in the source."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from saplens.conversion import Conversion, Kind
+from saplens.definitions import TableDefinition
+from saplens.results import Finding
+
+if TYPE_CHECKING:
+    from sqlalchemy import ColumnElement, FromClause, Select
+
+Weights = npt.NDArray[np.int64]
+
+
+class Counts(NamedTuple):
+    """Values with their numbers of rows. A value may come again: counts of partitions add up."""
+
+    values: pa.Array
+    counts: Weights | None = None  # None where each entry is one row
+
+
+class Tally(NamedTuple):
+    """Combinations of stored values with their numbers of rows."""
+
+    values: pa.Table
+    counts: Weights | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a source has to say about the rows it delivered."""
+
+    notes: tuple[str, ...] = ()
+    set_aside: Mapping[str, int] = field(default_factory=dict)  # rows by reason
+    findings: tuple[Finding, ...] = ()
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # overrides a field's usual kind
+    unreliable: Mapping[str, str] = field(default_factory=dict)  # reasons by field
+    withheld: tuple[str, ...] = ()  # password hashes, never fetched
+    amounts: Literal["stored", "displayed", "unknown"] = "stored"
+    sampled: bool = False  # whether the sample left rows out
+
+
+class Dataset(ABC):
+    def __init__(
+        self, table: str, definition: TableDefinition | None, schema: pa.Schema, reading: Reading
+    ) -> None:
+        self.table = table
+        self.definition = definition
+        self.reading = reading
+        self.conversions = {each.name: self._conversion(each.name, each.type) for each in schema}
+
+    def _conversion(self, name: str, delivered: pa.DataType) -> Conversion:
+        declared = self.definition.field(name) if self.definition else None
+        if kind := self.reading.kinds.get(name):
+            return Conversion(kind, declared)
+        return Conversion.of(declared, delivered)
+
+    @property
+    def fields(self) -> list[str]:
+        return list(self.conversions)
+
+    @property
+    @abstractmethod
+    def rows(self) -> int: ...
+
+    @abstractmethod
+    def counts(self, field: str) -> Iterator[Counts]:
+        """A field's values as delivered, nulls included, in bounded batches."""
+
+    @abstractmethod
+    def batches(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        """Rows of stored values, in bounded batches of one schema; at least one batch."""
+
+    def tallies(self, fields: Sequence[str]) -> Iterator[Tally]:
+        """Like `batches`, but a source that counts in place sends each combination once."""
+        return (Tally(batch) for batch in self.batches(fields))
+
+    @abstractmethod
+    def relation(self, fields: Sequence[str]) -> FromClause:
+        """Stored values to use in `query`, beside other tables of the same source.
+
+        A blank is one space here, because Oracle takes the empty text for NULL.
+        """
+
+    @abstractmethod
+    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader: ...
+
+    def is_filled(self, field: str, column: ColumnElement[Any]) -> ColumnElement[bool]:
+        """The condition that a column of `relation` is neither null nor initial."""
+        conversion = self.conversions[field]
+        if conversion.kind.is_text:
+            return column.is_not(None) & (column != (conversion.initial or " "))
+        return column.is_not(None) & (column != 0) if conversion.initial else column.is_not(None)

@@ -1,0 +1,125 @@
+"""Rows on this machine, in memory or in Parquet files, read a column at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from saplens.connectors.dataset import Counts, Dataset, Reading
+from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
+from saplens.conversion import BLANK, Kind, decimal_type
+from saplens.definitions import TableDefinition
+
+if TYPE_CHECKING:
+    from sqlalchemy import FromClause, Select
+
+
+class LocalDataset(Dataset):
+    def __init__(
+        self,
+        table: str,
+        definition: TableDefinition | None,
+        rows: Rows,
+        workspace: Workspace,
+        reading: Reading | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> None:
+        """`columns` maps field names to the names in `rows`, and leaves the others out."""
+        self._workspace = workspace
+        self._rows = rows
+        schema = rows.schema if isinstance(rows, pa.Table) else pq.read_schema(rows[0])
+        self._columns = columns or dict(zip(schema.names, schema.names, strict=True))
+        self._schema = pa.schema([(f, schema.field(c).type) for f, c in self._columns.items()])
+        self._relations: dict[tuple[str, ...], FromClause] = {}
+        super().__init__(table, definition, self._schema, reading or Reading())
+
+    @cached_property
+    def _footers(self) -> dict[Path, pq.FileMetaData]:
+        return {path: pq.read_metadata(path) for path in self._rows}
+
+    @property
+    def rows(self) -> int:
+        if isinstance(self._rows, pa.Table):
+            return self._rows.num_rows
+        return sum(footer.num_rows for footer in self._footers.values())
+
+    def counts(self, field: str) -> Iterator[Counts]:
+        for batch in self._delivered([field]):
+            yield from map(_counted, batch.column(0).chunks)
+
+    def batches(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        schema = pa.schema([(field, self._stored_type(field)) for field in fields])
+        empty = True
+        for batch in self._delivered(fields):
+            columns = [
+                pa.chunked_array(
+                    [self.conversions[each.name](chunk).cast(each.type) for chunk in column.chunks],
+                    each.type,
+                )
+                for each, column in zip(schema, batch.columns, strict=True)
+            ]
+            empty = False
+            yield pa.table(columns, schema)
+        if empty:
+            yield schema.empty_table()
+
+    def relation(self, fields: Sequence[str]) -> FromClause:
+        if (key := tuple(fields)) not in self._relations:
+            rows = self._workspace.keep(map(_blanks_as_spaces, self.batches(fields)))
+            self._relations[key] = self._workspace.relation(rows)
+        return self._relations[key]
+
+    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
+        return self._workspace.query(statement)
+
+    def _delivered(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        names = [self._columns[field] for field in fields]
+        if isinstance(self._rows, pa.Table):
+            table = self._rows.select(names)
+            for start in range(0, table.num_rows, ROWS_PER_GROUP):
+                yield table.slice(start, ROWS_PER_GROUP)
+            return
+        for path, footer in self._footers.items():
+            with pq.ParquetFile(path, metadata=footer, read_dictionary=names) as file:
+                for group in range(footer.num_row_groups):
+                    yield file.read_row_group(group, names, use_threads=False).select(names)
+
+    def _stored_type(self, field: str) -> pa.DataType:
+        """Numbers that arrive as text take as many places as the longest of them has."""
+        conversion, delivered = self.conversions[field], self._schema.field(field).type
+        stored = conversion(pa.nulls(0, delivered)).type
+        if conversion.kind is not Kind.NUMBER or stored == delivered:
+            return stored
+        types = [stored, *(conversion(values).type for values, _ in self.counts(field))]
+        if not all(map(pa.types.is_decimal, types)):
+            return stored
+        scale = max(each.scale for each in types)
+        return decimal_type(76 if any(map(pa.types.is_decimal256, types)) else 0, scale)
+
+
+def _counted(chunk: pa.Array) -> Counts:
+    if not pa.types.is_dictionary(chunk.type):
+        return Counts(chunk)
+    values, indices = chunk.dictionary, chunk.indices
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    counts = np.bincount(indices.to_numpy(), minlength=len(values))
+    if not counts.all():
+        return Counts(values.filter(counts > 0), counts[counts > 0])
+    return Counts(values, counts)
+
+
+def _blanks_as_spaces(table: pa.Table) -> pa.Table:
+    columns = [
+        pc.if_else(pc.equal(column, BLANK), " ", column) if column.type == pa.string() else column
+        for column in table.columns
+    ]
+    return pa.table(columns, table.schema)

@@ -1,0 +1,16 @@
+"""From what a user names to the source that reads it."""
+
+from saplens.connectors.source import Source
+from saplens.connectors.workspace import Workspace
+from saplens.settings import Options
+
+
+def open_source(location: object, options: Options, workspace: Workspace) -> Source:
+    """A database URL, or files: a path, a pandas or Arrow table, or such tables by name."""
+    if isinstance(location, str) and "://" in location:
+        from saplens.connectors.databases import open_database
+
+        return open_database(location, options, workspace)
+    from saplens.connectors.files import FileSource
+
+    return FileSource(location, options, workspace)

@@ -1,0 +1,71 @@
+"""What every source of tables provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from saplens.connectors.dataset import Dataset
+from saplens.definitions import TableDefinition, find_name, name_key
+
+if TYPE_CHECKING:
+    from sqlalchemy import FromClause, Select
+
+
+@dataclass(frozen=True)
+class Request:
+    """One table to read. The source's options add the client and the handling of replicas."""
+
+    table: str
+    definition: TableDefinition | None = None
+    fields: tuple[str, ...] | None = None  # None for all; those that the table lacks are skipped
+    where: str | None = None
+    sample: int | None = None
+
+
+class Source(ABC):
+    """Tables to read, never to change. Safe to use from several threads."""
+
+    name: str  # fit to show: without a password
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """Every table's name, in upper case, as the source spells it."""
+
+    @abstractmethod
+    def read(self, request: Request) -> Dataset:
+        """The current rows, under SAP's field names. Password hashes are left behind."""
+
+    @abstractmethod
+    def relation(self, definition: TableDefinition) -> FromClause:
+        """A table's current rows under SAP's field names, to use in `query`."""
+
+    @abstractmethod
+    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader: ...
+
+    def estimates(self) -> Mapping[str, int]:
+        """Rows per table, where that is known without a scan."""
+        return {}
+
+    def fingerprint(self, table: str) -> str | None:
+        """Text that changes whenever the table does; None where that cannot be known."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Cancel what is running, and let go of connections."""
+
+    def find(self, table: str) -> str | None:
+        """The entry of `tables` for an SAP name, however a replica rewrote it."""
+        return find_name(table, self._spellings.get(name_key(table), ()))
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for table in self.tables():
+            spellings.setdefault(name_key(table), []).append(table)
+        return spellings

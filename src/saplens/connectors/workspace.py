@@ -1,0 +1,154 @@
+"""A run's private scratch space: temporary copies, and a DuckDB that can query them."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from saplens.settings import size_in_bytes
+
+if TYPE_CHECKING:
+    import duckdb
+    from sqlalchemy import FromClause, Select
+
+Rows = pa.Table | Sequence[Path]  # in memory, or Parquet files of one schema
+
+PREFIX = "saplens-run-"
+ROWS_PER_GROUP = 500_000
+BYTES_PER_GROUP = 64 * 2**20
+
+
+class Workspace:
+    def __init__(self, memory: str = "4GB") -> None:
+        self.memory = size_in_bytes(memory)
+        _remove_abandoned()
+        self.folder = Path(tempfile.mkdtemp(prefix=PREFIX))  # readable by its owner alone
+        self._in_use = FileLock(self.folder / "lock", thread_local=False)
+        self._in_use.acquire()
+        (self.folder / "locked").touch()
+        self._numbers = count()
+        self._guard = threading.Lock()
+        self._spare_memory = self.memory // 10
+        self._arrow_tables: dict[str, pa.Table] = {}
+        self._database: duckdb.DuckDBPyConnection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+        self._arrow_tables.clear()
+        self._in_use.release()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def new_path(self, suffix: str = ".parquet") -> Path:
+        return self.folder / f"{next(self._numbers)}{suffix}"
+
+    def keep(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> Rows:
+        """Hold at least one batch until the run ends: in memory while there is room, else on disk."""
+        tables = (pa.table(batch) for batch in batches)
+        held, size = [], 0
+        for table in tables:
+            held.append(table)
+            size += table.get_total_buffer_size()
+            with self._guard:
+                self._spare_memory -= table.get_total_buffer_size()
+                if self._spare_memory < 0:
+                    self._spare_memory += size
+                    break
+        else:
+            return pa.concat_tables(held)
+        return [self.write(chain((held.pop(0) for _ in range(len(held))), tables))]
+
+    def write(self, tables: Iterable[pa.Table]) -> Path:
+        """At least one table, as a Parquet file with row groups large enough to count quickly."""
+        path, tables = self.new_path(), iter(tables)
+        group = next(tables)
+        with pq.ParquetWriter(path, group.schema, compression="lz4") as writer:
+            size = group.get_total_buffer_size()
+            for table in tables:
+                if group.num_rows >= ROWS_PER_GROUP or size >= BYTES_PER_GROUP:
+                    writer.write_table(group)
+                    group, size = group.schema.empty_table(), 0
+                group, size = pa.concat_tables([group, table]), size + table.get_total_buffer_size()
+            writer.write_table(group)
+        return path
+
+    def relation(self, rows: Rows) -> FromClause:
+        """Rows for `query`. Columns go by position in SQL, as DuckDB confuses `a` with `A`."""
+        from sqlalchemy import Column, MetaData, Table
+
+        name = f"t{next(self._numbers)}"
+        names = rows.column_names if isinstance(rows, pa.Table) else pq.read_schema(rows[0]).names
+        aliases = [f"c{position}" for position in range(len(names))]
+        if isinstance(rows, pa.Table):
+            self._arrow_tables[name] = rows.rename_columns(aliases)
+        else:
+            files = ", ".join(map(_path_literal, rows))
+            scan = f"read_parquet([{files}], hive_partitioning = false)"
+            self.cursor().execute(f"CREATE VIEW {name} ({', '.join(aliases)}) AS FROM {scan}")
+        return Table(
+            name, MetaData(), *(Column(a, key=n) for a, n in zip(aliases, names, strict=True))
+        )
+
+    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
+        from sqlalchemy.dialects.postgresql.base import PGDialect
+
+        dialect = PGDialect(paramstyle="numeric_dollar")
+        compiled = statement.compile(dialect=dialect, compile_kwargs={"render_postcompile": True})
+        values = compiled.params
+        return self.execute(str(compiled), [values[name] for name in compiled.positiontup or ()])
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> pa.RecordBatchReader:
+        cursor = self.cursor()
+        for name in set(re.findall(r"\bt\d+\b", sql)) & self._arrow_tables.keys():
+            cursor.register(name, self._arrow_tables[name])
+        return cursor.execute(sql, parameters).to_arrow_reader(ROWS_PER_GROUP)
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        import duckdb
+
+        with self._guard:
+            self._database = self._database or duckdb.connect(
+                config={
+                    "memory_limit": f"{self.memory * 2 // 5}B",  # the rest is for Arrow and NumPy
+                    "temp_directory": str(self.folder / "spill"),
+                    "autoinstall_known_extensions": False,
+                    "autoload_known_extensions": False,
+                    "python_enable_replacements": False,
+                }
+            )
+            cursor = self._database.cursor()
+        cursor.execute("SET enable_progress_bar = false")
+        return cursor
+
+
+def _path_literal(path: Path) -> str:
+    """DuckDB reads T[1].parquet as a glob, and a view cannot take parameters."""
+    escaped = re.sub(r"([\[*?])", r"[\1]", str(path.absolute()))
+    return "'" + escaped.replace("'", "''") + "'"
+
+
+def _remove_abandoned() -> None:
+    """A killed run leaves its folder behind, but the system frees its lock."""
+    for marker in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/locked"):
+        try:
+            with FileLock(marker.with_name("lock"), timeout=0):
+                pass
+        except (Timeout, OSError):
+            continue
+        shutil.rmtree(marker.parent, ignore_errors=True)

@@ -1,0 +1,231 @@
+"""One conversion per field: from whatever type a source delivers to the form SAP stores.
+
+Codes, dates and times stay text ("0001", "20240302", "134500"), so invalid ones survive, and
+every spelling of the initial value becomes one. Numbers become exact Arrow numbers.
+"""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal, InvalidOperation
+from enum import StrEnum
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.definitions import FieldDefinition
+
+Value = str | int | float | Decimal | date | time | datetime
+
+OPEN_END = "99991231"
+PLAIN_NUMBER = r"^[-+]?([0-9]{1,38}\.?[0-9]{0,38}|\.[0-9]{1,38})$"
+SCIENTIFIC_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}$"
+FLOAT_WORD = r"(?i)^[-+]?(nan|inf|infinity)$"
+BLANK = pa.scalar("")
+NO_TEXT = pa.scalar(None, pa.string())
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    DIGITS = "digits"  # a code made of digits
+    DATE = "date"
+    TIME = "time"
+    BINARY = "binary"  # shown in hexadecimal
+    NUMBER = "number"  # an exact integer or decimal
+    FLOAT = "float"
+    TIMESTAMP = "timestamp"
+
+    @property
+    def is_text(self) -> bool:
+        return self not in (Kind.NUMBER, Kind.FLOAT, Kind.TIMESTAMP)
+
+
+SAP_TYPES = {
+    Kind.DIGITS: "NUMC CLNT ACCP",
+    Kind.DATE: "DATS DATN",
+    Kind.TIME: "TIMS TIMN",
+    Kind.BINARY: "RAW LRAW RSTR D16R D34R D16S D34S",
+    Kind.NUMBER: "DEC CURR QUAN INT1 INT2 INT4 INT8 PREC D16D D34D D16N D34N",
+    Kind.FLOAT: "FLTP",
+}
+KIND_OF = {name: kind for kind, names in SAP_TYPES.items() for name in names.split()}
+KIND_OF_ARROW = (
+    (pa.types.is_string, Kind.TEXT),
+    (pa.types.is_integer, Kind.NUMBER),
+    (pa.types.is_decimal, Kind.NUMBER),
+    (pa.types.is_floating, Kind.FLOAT),
+    (pa.types.is_date, Kind.DATE),
+    (pa.types.is_time, Kind.TIME),
+    (pa.types.is_timestamp, Kind.TIMESTAMP),
+    (pa.types.is_binary, Kind.BINARY),
+    (pa.types.is_large_binary, Kind.BINARY),
+    (pa.types.is_fixed_size_binary, Kind.BINARY),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    kind: Kind
+    definition: FieldDefinition | None = None
+
+    @classmethod
+    def of(cls, definition: FieldDefinition | None, delivered: pa.DataType) -> Self:
+        """The declared type wins; without one, the source's own type does."""
+        if definition and definition.datatype not in ("", "UTCL"):
+            return cls(KIND_OF.get(definition.datatype, Kind.TEXT), definition)
+        if pa.types.is_dictionary(delivered):
+            delivered = delivered.value_type
+        kinds = (kind for matches, kind in KIND_OF_ARROW if matches(delivered))
+        return cls(next(kinds, Kind.TEXT), definition)
+
+    @property
+    def initial(self) -> str:
+        """SAP's empty value. A column that the dictionary doesn't know has only the blank."""
+        if not self.definition:
+            return ""
+        if self.kind is Kind.DIGITS:
+            return "0" * self.definition.length
+        zeros = {Kind.DATE: "00000000", Kind.TIME: "000000", Kind.NUMBER: "0", Kind.FLOAT: "0"}
+        return zeros.get(self.kind, "")
+
+    def __call__(self, raw: pa.Array) -> pa.Array:
+        """Stored values, row for row. Text that is no number becomes null in a number field."""
+        if pa.types.is_dictionary(raw.type):
+            return self(raw.dictionary).take(raw.indices)
+        if self.kind is Kind.TIMESTAMP:
+            return _timestamps(raw)
+        return self._codes(raw) if self.kind.is_text else self._numbers(raw)
+
+    def _codes(self, raw: pa.Array) -> pa.Array:
+        text = as_text(raw, self.kind)
+        blank = pc.ascii_is_space(text)
+        if blank.true_count:
+            text = pc.if_else(blank, BLANK, text)
+        if self.kind is Kind.DATE:
+            text = pc.replace_substring_regex(
+                text, r"^(\d{4})-(\d\d)-(\d\d)( 00:00:00)?$", r"\1\2\3"
+            )
+        elif self.kind is Kind.TIME:
+            text = pc.replace_substring_regex(text, r"^(\d\d):(\d\d):(\d\d)(\.0+)?$", r"\1\2\3")
+        elif self.kind is Kind.BINARY:
+            text = pc.replace_substring_regex(text, "^0+$", "") if self.definition else text
+        if initial := self.initial:
+            lost_zeros = self.kind is Kind.DIGITS or pa.types.is_integer(raw.type)
+            text = pad_digits(text, len(initial)) if lost_zeros else text
+            text = pc.if_else(pc.equal(pc.ascii_trim(text, "0"), BLANK), initial, text)
+        elif self.definition and self.definition.conversion_exit == "ALPHA" and _is_number(raw):
+            text = pad_digits(text, self.definition.length)
+        return text
+
+    def _numbers(self, raw: pa.Array) -> pa.Array:
+        if self.kind is Kind.FLOAT and pa.types.is_floating(raw.type):
+            return raw.cast(pa.float64())
+        if self.kind is Kind.NUMBER and (
+            pa.types.is_integer(raw.type) or pa.types.is_decimal(raw.type)
+        ):
+            return raw
+        decimals = self.definition.decimals if self.definition else 0
+        if pa.types.is_floating(raw.type):
+            raw = _without_float_noise(raw, decimals)
+        text = pc.ascii_trim_whitespace(as_text(raw, Kind.TEXT))
+        if self.initial:
+            text = pc.if_else(pc.equal(text, BLANK), self.initial, text)
+        if self.kind is Kind.FLOAT:
+            fits = pc.match_substring_regex(
+                text, f"{PLAIN_NUMBER}|{SCIENTIFIC_NUMBER}|{FLOAT_WORD}"
+            )
+            return pc.if_else(fits, text, NO_TEXT).cast(pa.float64())
+        return _decimals(text, decimals)
+
+
+def as_text(raw: pa.Array, kind: Kind = Kind.TEXT) -> pa.Array:
+    delivered = raw.type
+    if delivered == pa.string():
+        return raw
+    if pa.types.is_boolean(delivered):
+        return pc.if_else(raw, "X", BLANK)
+    if pa.types.is_timestamp(delivered) and kind in (Kind.DATE, Kind.TIME):
+        raw = raw.cast(pa.date32() if kind is Kind.DATE else pa.time64("ns"), safe=False)
+    elif pa.types.is_floating(delivered):
+        whole = pc.and_(pc.equal(pc.trunc(raw), raw), pc.less(pc.abs(raw), 2.0**53))
+        digits = raw.cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(whole, digits, raw.cast(pa.string()))
+    elif Conversion.of(None, delivered).kind is Kind.BINARY or not _casts_to_text(delivered):
+        return pa.array(map(_spelled_out, raw.to_pylist()), pa.string())
+    return raw.cast(pa.string())
+
+
+def pad_digits(text: pa.Array, length: int) -> pa.Array:
+    """SAP's ALPHA rule: all-digit values get leading zeros, others stay as they are."""
+    return pc.if_else(pc.ascii_is_decimal(text), pc.ascii_lpad(text, length, "0"), text)
+
+
+def typed(stored: str, kind: Kind) -> Value:
+    """A stored value as a Python date or number. One that doesn't fit its type stays text."""
+    try:
+        if kind is Kind.NUMBER and stored.lstrip("-").replace(".", "", 1).isdecimal():
+            return Decimal(stored) if "." in stored else int(stored)
+        if kind is Kind.FLOAT and "_" not in stored:
+            return float(stored)
+        if kind is Kind.TIMESTAMP:
+            return datetime.fromisoformat(stored)
+        if kind is Kind.DATE and len(stored) == 8 and stored.isdecimal():
+            return date.fromisoformat(stored)
+        if kind is Kind.TIME and len(stored) == 6 and stored.isdecimal():
+            return time.fromisoformat(stored) if stored != "240000" else "24:00:00"
+    except (ValueError, InvalidOperation):
+        pass
+    return stored
+
+
+def _is_number(raw: pa.Array) -> bool:
+    return pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)
+
+
+def _casts_to_text(delivered: pa.DataType) -> bool:
+    opaque = isinstance(delivered, pa.BaseExtensionType) or pa.types.is_binary_view(delivered)
+    return not (opaque or pa.types.is_nested(delivered) or pa.types.is_interval(delivered))
+
+
+def _spelled_out(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.hex().upper()
+    return None if value is None else str(value)
+
+
+def _timestamps(raw: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(raw.type):
+        return raw
+    text = as_text(raw)
+    return pc.if_else(pc.equal(text, BLANK), NO_TEXT, text).cast(pa.timestamp("us"))
+
+
+def _without_float_noise(floats: pa.Array, decimals: int) -> pa.Array:
+    """0.30000000000000004 in a two-decimal field is 0.30; 0.305 is not."""
+    tolerance = 2e-7 if floats.type == pa.float32() else 1e-15
+    floats = floats.cast(pa.float64())
+    rounded = pc.round(floats, decimals)
+    noise = pc.less_equal(
+        pc.abs(pc.subtract(floats, rounded)), pc.multiply(pc.abs(floats), tolerance)
+    )
+    return pc.if_else(noise, rounded, floats)
+
+
+def _decimals(text: pa.Array, decimals: int) -> pa.Array:
+    """Exact decimals, with more places than declared where the values have them."""
+    fits = pc.match_substring_regex(text, PLAIN_NUMBER)
+    if fits.false_count:
+        scientific = pc.fill_null(pc.match_substring_regex(text, SCIENTIFIC_NUMBER), False)
+        plain = [format(Decimal(each), "f") for each in text.filter(scientific).to_pylist()]
+        text = pc.replace_with_mask(text, scientific, pa.array(plain, pa.string()))
+        text = pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, NO_TEXT)
+    point = pc.find_substring(text, ".")
+    significant = pc.binary_length(pc.ascii_rtrim(text, "0"))
+    places = pc.subtract(pc.subtract(significant, point), 1).filter(pc.greater_equal(point, 0))
+    scale = max(decimals, pc.max(places).as_py() or 0)
+    longest = pc.max(pc.binary_length(text)).as_py() or 0
+    return text.cast(decimal_type(longest, scale))
+
+
+def decimal_type(whole_digits: int, scale: int) -> pa.DataType:
+    return pa.decimal128(38, scale) if whole_digits + scale <= 38 else pa.decimal256(76, scale)

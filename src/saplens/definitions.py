@@ -1,0 +1,94 @@
+"""Tables and fields as SAP's dictionary defines them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class FixedValue:
+    """One of a domain's allowed values or, with `high`, an interval of them."""
+
+    low: str
+    high: str = ""
+    text: str = ""
+
+    def covers(self, value: str) -> bool:
+        return self.low <= value <= self.high if self.high else value == self.low
+
+
+@dataclass(frozen=True)
+class FieldDefinition:
+    name: str
+    datatype: str = "CHAR"
+    length: int = 0
+    decimals: int = 0
+    position: int = 0
+    key: bool = False
+    label: str = ""
+    element: str = ""
+    domain: str = ""
+    check_table: str = ""
+    not_null: bool = False  # SAP's "fill with initial values", not "mandatory"
+    reference_table: str = ""  # where an amount's currency or a quantity's unit stands
+    reference_field: str = ""
+    conversion_exit: str = ""
+    fixed_values: tuple[FixedValue, ...] = ()
+
+    @property
+    def documented_type(self) -> str:
+        size = f"{self.length},{self.decimals}" if self.decimals else f"{self.length}"
+        return f"{self.datatype}({size})" if self.length else self.datatype
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A text, in any language, that SAP GUI may print above a field's column."""
+
+    text: str
+    field: str
+
+
+@dataclass(frozen=True)
+class TableDefinition:
+    name: str
+    fields: tuple[FieldDefinition, ...] = ()
+    description: str = ""
+    table_class: str = ""
+    delivery_class: str = ""
+    container: str = ""  # the pool or cluster that holds the rows
+    replacement: str = ""  # the view that ABAP reads instead, on S/4HANA
+    headings: tuple[Heading, ...] = ()
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields if field.key)
+
+    @property
+    def client_field(self) -> str | None:
+        """MANDT, CLIENT or RCLNT. T000 lists the clients, so it belongs to none."""
+        if self.name == "T000" or not self.fields:
+            return None
+        first = self.fields[0]
+        return first.name if first.key and first.datatype == "CLNT" else None
+
+    def field(self, name: str) -> FieldDefinition | None:
+        return self._by_name.get(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, FieldDefinition]:
+        return {field.name: field for field in self.fields}
+
+
+def name_key(name: str) -> str:
+    """What is left of a name after a replica has rewritten it: /BIC/AZ is _bic_az or bic_az."""
+    return re.sub(r"[/#]", "_", name.strip().upper()).lstrip("_")
+
+
+def find_name(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` spells, exactly if possible, else however it was rewritten."""
+    wanted = name_key(name)
+    alike = [choice for choice in choices if name_key(choice) == wanted]
+    exact = [choice for choice in alike if choice.upper() == name.strip().upper()]
+    return name if name in exact else next(iter(exact or alike), None)

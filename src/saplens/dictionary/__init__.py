@@ -1,0 +1,1 @@
+"""What SAP says a table or field is."""

@@ -1,0 +1,30 @@
+"""Errors that users can act on, and the exit codes they end in."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    INCOMPLETE = 1  # output was written, but a table failed or a column could not be read
+    BAD_INPUT = 2
+    GATE_FAILED = 3  # the data failed validation or reconciliation
+    INTERRUPTED = 130
+
+
+class SaplensError(Exception):
+    """Says what is wrong and what to do. Holds no secret and no masked value."""
+
+
+class PassingError(SaplensError):
+    """A fault that may be gone on the next try, such as a lost connection."""
+
+
+def closest(name: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error: the nearest spellings, or nothing."""
+    by_upper = {choice.upper(): choice for choice in choices}
+    matches = [by_upper[match] for match in get_close_matches(name.upper(), by_upper, cutoff=0.5)]
+    if not matches:
+        return ""
+    return f" Closest {'match' if len(matches) == 1 else 'matches'}: {', '.join(matches)}."

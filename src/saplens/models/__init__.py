@@ -1,0 +1,1 @@
+"""scikit-learn models whose features come from the profile."""

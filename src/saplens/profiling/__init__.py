@@ -1,0 +1,1 @@
+"""From counts of values to statistics, findings, keys and joins."""

@@ -1,0 +1,1 @@
+"""Drift between runs, scorecards and Great Expectations suites."""

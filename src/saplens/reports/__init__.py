@@ -1,0 +1,1 @@
+"""What people read or deploy: workbooks, diagrams, dbt projects and DDL."""

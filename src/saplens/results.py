@@ -1,0 +1,211 @@
+"""What a run found. Frozen, already masked, and stored field for field.
+
+Every value is text in the form SAP stores: "20240302", "0001", "-1234.56", and "" for a blank.
+`ColumnProfile.typed` turns it into a date or a number for people and DataFrames.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from saplens.conversion import Kind, Value, typed
+from saplens.definitions import FieldDefinition, TableDefinition
+
+HIDDEN = "***"
+
+
+@dataclass(frozen=True, slots=True)
+class Frequencies:
+    values: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
+
+    def __iter__(self) -> Iterator[tuple[str, int]]:
+        return zip(self.values, self.counts, strict=True)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True, slots=True)
+class Lengths:
+    shortest: int
+    longest: int
+    mean: float
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    """Statistics of every finite value, zero included."""
+
+    sum: str  # a control total of stored values, whatever their currency
+    mean: float
+    std: float | None
+    skew: float | None
+    kurtosis: float | None
+    p05: str
+    q1: str
+    median: str
+    q3: str
+    p95: str
+    outliers: int  # rows more than 1.5 interquartile ranges beyond the quartiles
+
+
+@dataclass(frozen=True, slots=True)
+class Dates:
+    open_ended: int
+    latest: str | None  # the latest date that is not 9999-12-31
+    months: Frequencies  # "202403", in order of time
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """Bins of equal width from `low` to `high`."""
+
+    low: str
+    high: str
+    counts: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    """An amount in one currency, shifted as SAP displays it, or a quantity in one unit."""
+
+    unit: str
+    rows: int
+    total: str | None  # None where the file's form of amounts is unknown
+    side: str = ""  # S for debit, H for credit
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    value: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnProfile:
+    table: str
+    field: str
+    kind: Kind
+    definition: FieldDefinition | None
+    rows: int
+    nulls: int
+    initial: int
+    distinct: int
+    once: int  # values that occur in exactly one row
+    invalid: int = 0  # rows whose value doesn't fit the type
+    not_finite: int = 0
+    minimum: str | None = None
+    maximum: str | None = None
+    lengths: Lengths | None = None
+    numbers: Numbers | None = None
+    dates: Dates | None = None
+    histogram: Histogram | None = None
+    values: Frequencies = Frequencies()  # most frequent first, the initial value among them
+    labels: tuple[Label, ...] = ()  # texts for some of `values`
+    patterns: Frequencies = Frequencies()
+    inferred_type: str = ""
+    inferred_share: float | None = None  # of filled rows that have the inferred type
+    conforming_share: float | None = None  # of filled rows that fit the documented type
+    totals: tuple[Total, ...] = ()
+    masked: str = ""  # why no value is shown
+    unreliable: str = ""  # why the figures cannot be trusted
+
+    @property
+    def filled(self) -> int:
+        return self.rows - self.nulls - self.initial
+
+    @property
+    def business_name(self) -> str:
+        return self.definition.label if self.definition else ""
+
+    @property
+    def has_all_values(self) -> bool:
+        return len(self.values) == self.distinct
+
+    def typed(self, stored: str | None) -> Value | None:
+        return None if stored is None else typed(stored, self.kind)
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    table: str
+    field: str  # "" for the table as a whole
+    check: str  # a stable name such as invalid_date
+    severity: Severity
+    count: int  # rows affected
+    message: str  # plain words; values go in `examples`, which masking empties
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TableProfile:
+    name: str
+    definition: TableDefinition | None
+    rows: int
+    columns: tuple[ColumnProfile, ...]
+    findings: tuple[Finding, ...] = ()
+    clients: Frequencies = Frequencies()
+    set_aside: Frequencies = Frequencies()  # rows not profiled, by reason
+    notes: tuple[str, ...] = ()  # how the table was read: encoding, forms, repairs
+    filter: str = ""  # fit to show: without values where it names a masked field
+    filter_digest: str = ""  # equal exactly when the filters are
+    sampled: bool = False
+
+    @property
+    def description(self) -> str:
+        return self.definition.description if self.definition else ""
+
+    def column(self, field: str) -> ColumnProfile | None:
+        return next((column for column in self.columns if column.field == field), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A table that has no profile, and why."""
+
+    table: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str  # sorts by time
+    started: datetime
+    source: str  # without its password
+    dictionary: str  # "" if there was none
+    language: str
+    tables: tuple[TableProfile, ...]
+    failures: tuple[Failure, ...] = ()
+    client: str = ""
+    sample: int | None = None
+    seed: int = 0
+    all_rows: bool = False
+    notes: tuple[str, ...] = ()  # what is missing from the dictionary, and the like
+
+    @property
+    def columns(self) -> list[ColumnProfile]:
+        return [column for table in self.tables for column in table.columns]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for table in self.tables for finding in table.findings]
+
+    @property
+    def unread(self) -> list[Finding]:
+        """Columns and lines that could not be read without guessing."""
+        return [each for each in self.findings if each.check in ("ambiguous_form", "ragged_line")]
+
+    @property
+    def complete(self) -> bool:
+        return not self.failures and not self.unread
+
+    def table(self, name: str) -> TableProfile | None:
+        return next((table for table in self.tables if table.name == name), None)

@@ -1,0 +1,106 @@
+"""How tables are read and profiled. Each option is defined once, for every interface."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, get_args, get_origin
+
+from saplens.errors import SaplensError, closest
+
+DEFAULT_OUT = "saplens-out"
+BYTES_PER = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+
+
+def option(default: Any, panel: str, text: str) -> Any:
+    return field(default=default, metadata={"panel": panel, "help": text})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Keyword arguments in Python, `--flags` on the command line, keys in saplens.toml."""
+
+    language: str = option("EN", "Dictionary", "Language of the texts: DE, or SAP's D.")
+
+    client: str | None = option(None, "Rows", "Only this client.")
+    where: str | None = option(None, "Rows", "An SQL condition on the values as SAP stores them.")
+    sample: int | None = option(None, "Rows", "A seeded sample of this many rows per table.")
+    seed: int = option(0, "Rows", "The seed of samples and models.")
+    all_rows: bool = option(False, "Rows", "Keep a replica's deleted and superseded rows.")
+    filters: Mapping[str, str] = field(default_factory=dict)  # a condition per table
+
+    mask: tuple[str, ...] = option((), "Masking", "Also mask this FIELD or TABLE-FIELD.")
+    unmask: tuple[str, ...] = option((), "Masking", "Show this FIELD or TABLE-FIELD.")
+
+    table: str | None = option(None, "Files", "The table in a file whose name doesn't say.")
+    amounts: Literal["stored", "displayed"] | None = option(
+        None, "Files", "Whether a text or Excel file holds 12.50 or 1,250 for 1,250 yen."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = option(
+        None, "Files", "How to read 01/02/2024, where the files don't tell."
+    )
+    decimal_mark: Literal["point", "comma"] | None = option(
+        None, "Files", "How to read 1.100, where the files don't tell."
+    )
+    encoding: str | None = option(None, "Files", "The encoding of text files, such as cp1250.")
+
+    schema: str | None = option(None, "Databases", "The schema that owns SAP's tables.")
+    timeout: int = option(3600, "Databases", "Seconds that reading one table may take.")
+    connections: int = option(2, "Databases", "The most connections open at once.")
+    max_rows: int = option(200_000_000, "Databases", "Refuse to copy a table with more rows.")
+    max_disk: str = option("50GB", "Databases", "Refuse to copy a table that needs more disk.")
+    in_place: bool = option(False, "Databases", "Count in the source; only counts travel.")
+    thick: bool = option(False, "Databases", "Use Oracle's client libraries.")
+
+    memory: str = option("4GB", "Resources", "Spill to disk rather than use more memory.")
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            self._check_choice(each.name, each.type)
+        for name in ("sample", "timeout", "connections", "max_rows"):
+            if (number := getattr(self, name)) is not None and number < 1:
+                raise SaplensError(f"{flag(name)} must be at least 1, not {number}.")
+        if self.client is not None and not re.fullmatch(r"[0-9]{3}", self.client):
+            raise SaplensError(f"A client has three digits, such as 100, not {self.client!r}.")
+        size_in_bytes(self.memory)
+        size_in_bytes(self.max_disk)
+
+    def _check_choice(self, name: str, annotation: Any) -> None:
+        value = getattr(self, name)
+        for part in get_args(annotation):
+            if get_origin(part) is Literal and value not in (None, *get_args(part)):
+                choices = " or ".join(get_args(part))
+                raise SaplensError(f"{flag(name)} takes {choices}, not {value!r}.")
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Options from loosely typed keywords: client=100, mask="NAME1"."""
+        known = {each.name: each for each in fields(cls)}
+        for name, value in given.items():
+            if name not in known:
+                raise SaplensError(f"There is no option {name!r}.{closest(name, known)}")
+            if known[name].default == ():
+                given[name] = (value,) if isinstance(value, str) else tuple(value or ())
+        if given.get("client") is not None:
+            given["client"] = str(given["client"]).zfill(3)
+        return cls(**given)
+
+    def condition(self, table: str) -> str | None:
+        """The run's filter and the table's own, combined."""
+        own = [text for name, text in self.filters.items() if name.upper() == table.upper()]
+        parts = [text for text in (self.where, *own) if text]
+        return (
+            " AND ".join(f"({text})" for text in parts)
+            if len(parts) > 1
+            else "".join(parts) or None
+        )
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def size_in_bytes(size: str) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([KMGT]B)", str(size).strip().upper())
+    if not match or not float(match[1]):
+        raise SaplensError(f"Write a size as 500MB or 2GB, not {size!r}.")
+    return int(float(match[1]) * BYTES_PER[match[2]])

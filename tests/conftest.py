@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Real exports and certified answers, which may not be kept in this repository."""
+    if "SAPLENS_TEST_DATA" not in os.environ:
+        pytest.skip("SAPLENS_TEST_DATA is not set")
+    return Path(os.environ["SAPLENS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def demo_tables():
+    from saplens.demo import generate
+
+    return generate()
+
+
+@pytest.fixture(scope="session")
+def demo_url(demo_tables, tmp_path_factory):
+    from saplens.demo import write_sqlite
+
+    path = tmp_path_factory.mktemp("demo") / "demo.db"
+    write_sqlite(demo_tables, path)
+    return f"sqlite:///{path}"
+
+
+@pytest.fixture(scope="session")
+def demo_profile(demo_url):
+    import saplens
+
+    return saplens.profile(demo_url)
+
+
+@pytest.fixture
+def saplens_command(tmp_path):
+    """Runs the command line as a user would, in an empty folder."""
+
+    def run(*arguments, **keywords):
+        command = [sys.executable, "-m", "saplens", *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **keywords)
+
+    return run
