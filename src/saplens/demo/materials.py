@@ -33,6 +33,7 @@ _WORDS = {
 }
 _UNIT_OF_GROUP = {"FAST": "KG", "ELEC": "ST", "PUMP": "ST", "COAT": "L"}
 _TYPICAL_EUROS = {"FAST": 12, "ELEC": 45, "PUMP": 320, "COAT": 25}
+_OLD_SYSTEM_CLOSED_ON = -1065
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def material_tables(client: Client, materials: Materials) -> dict[str, Rows]:
         "LVORM": chance(random, 0.04, size),
         "MTART": draw(random, {"FERT": 0.5, "HALB": 0.2, "HAWA": 0.3}, size),
         "MATKL": materials.group,
-        "BISMT": np.where(chance(random, 0.03, size), old_number, ""),
+        "BISMT": np.where(materials.day < _OLD_SYSTEM_CLOSED_ON, old_number, ""),
         "MEINS": materials.unit,
         "BRGEW": (weight * random.uniform(1.02, 1.3, size)).astype(np.int64),
         "NTGEW": weight,
