@@ -59,7 +59,7 @@ class Workspace:
         return self.folder / f"{next(self._numbers)}{suffix}"
 
     def keep(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> Rows:
-        """Hold at least one batch until the run ends: in memory while there is room, else on disk."""
+        """Hold one or more batches until the run ends: in memory if there is room, else on disk."""
         tables = (pa.table(batch) for batch in batches)
         held, size = [], 0
         for table in tables:
@@ -111,13 +111,16 @@ class Workspace:
         dialect = PGDialect(paramstyle="numeric_dollar")
         compiled = statement.compile(dialect=dialect, compile_kwargs={"render_postcompile": True})
         values = compiled.params
-        return self.execute(str(compiled), [values[name] for name in compiled.positiontup or ()])
+        result = self.execute(str(compiled), [values[name] for name in compiled.positiontup or ()])
+        names = statement.selected_columns.keys()
+        schema = pa.schema(zip(names, result.schema.types, strict=True))
+        return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in result))
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> pa.RecordBatchReader:
         cursor = self.cursor()
         for name in set(re.findall(r"\bt\d+\b", sql)) & self._arrow_tables.keys():
             cursor.register(name, self._arrow_tables[name])
-        return cursor.execute(sql, parameters).to_arrow_reader(ROWS_PER_GROUP)
+        return cursor.sql(sql, params=parameters or None).to_arrow_reader(ROWS_PER_GROUP)
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         import duckdb
