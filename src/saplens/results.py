@@ -167,6 +167,78 @@ class TableProfile:
         return next((column for column in self.columns if column.field == field), None)
 
 
+class Origin(StrEnum):
+    DICTIONARY = "dictionary"  # a foreign key in DD08L
+    KEY = "key"  # an item's key contains its header's
+    DECLARED = "declared"  # by the user
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A field of the child table, and the field of the parent that it must equal."""
+
+    child: str
+    parent: str
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """A field of the parent table, and the value that it must have."""
+
+    parent: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class JoinCounts:
+    """Every row of the child is unset, matched, matched but for zeros, or unmatched."""
+
+    unset: int  # rows that refer to nothing, as their field is initial or null
+    matched: int
+    zeros_ignored: int  # rows that match only when leading zeros are ignored
+    unmatched: int
+    joined: int  # rows that the inner join returns
+    parents: int | None = None  # None where the child refers to nothing, so none was read
+    childless: int | None = None
+    most_children: int = 0  # of one parent row
+    most_parents: int = 0  # of one child row
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    child: str
+    parent: str
+    pairs: tuple[Pair, ...]  # the client among them
+    origin: Origin
+    field: str = ""  # the child's field that holds the reference; "" if the whole key does
+    constants: tuple[Constant, ...] = ()
+    open_key: tuple[str, ...] = ()  # the parent's key fields that the join leaves open
+    sql: str = ""
+    counts: JoinCounts | None = None
+    examples: tuple[str, ...] = ()  # unmatched keys, most frequent first; none where masked
+    sampled: bool = False  # whether the counts cover a sample of the child
+    not_measured: str = ""  # why there are no counts
+
+    @property
+    def orphans(self) -> int | None:
+        return self.counts.unmatched if self.counts and not self.sampled else None
+
+    @property
+    def fan_out(self) -> float | None:
+        """Rows after the join per matched row before it. Above 1, totals come out too high."""
+        if not self.counts or not self.counts.matched:
+            return None
+        return self.counts.joined / self.counts.matched
+
+    @property
+    def cardinality(self) -> str:
+        """Children to parents as they are, such as N:1. A sample cannot tell."""
+        if not self.counts or not self.counts.matched or self.sampled:
+            return ""
+        children = "N" if self.counts.most_children > 1 else "1"
+        return f"{children}:{'M' if self.counts.most_parents > 1 else '1'}"
+
+
 @dataclass(frozen=True, slots=True)
 class Failure:
     """A table that has no profile, and why."""
@@ -189,6 +261,7 @@ class Run:
     seed: int = 0
     all_rows: bool = False
     notes: tuple[str, ...] = ()  # what is missing from the dictionary, and the like
+    joins: tuple[Join, ...] = ()
 
     @property
     def columns(self) -> list[ColumnProfile]:

@@ -20,6 +20,9 @@ class Options:
     """Keyword arguments in Python, `--flags` on the command line, keys in saplens.toml."""
 
     language: str = option("EN", "Dictionary", "Language of the texts: DE, or SAP's D.")
+    joins: tuple[str, ...] = option(
+        (), "Dictionary", "Also measure this join: 'ZORDER(MANDT,CUSTOMER)=KNA1(MANDT,KUNNR)'."
+    )
 
     client: str | None = option(None, "Rows", "Only this client.")
     where: str | None = option(None, "Rows", "An SQL condition on the values as SAP stores them.")
@@ -96,7 +99,7 @@ class Options:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--join" if name == "joins" else "--" + name.replace("_", "-")
 
 
 def size_in_bytes(size: str) -> int:
