@@ -1,0 +1,104 @@
+"""Which tables a file or a folder holds."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from saplens.errors import SaplensError, closest
+
+PARQUET = (".parquet", ".parq", ".pq")
+SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".psv")
+NO_TABLE = re.compile(r"\.|~\$|(readme|licen[cs]e|changelog|notes|requirements)(\.|$)", re.I)
+PART = re.compile(r"((part|data|chunk)[-_.]?\d.*|\d+([-_][\w-]*)?|[0-9a-f-]{32,}.*)$", re.I)
+CODEC = re.compile(r"\.(snappy|zstd|lz4|gzip|gz|brotli)$", re.I)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """One table on disk: a file, or a folder of Parquet parts."""
+
+    path: Path
+    parts: tuple[Path, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.parts or (self.path,)
+
+    @property
+    def table(self) -> str:
+        if self.parts and suffix(self.path) not in PARQUET:
+            return self.path.name.upper()
+        return CODEC.sub("", Path(CODEC.sub("", self.path.name)).stem).strip().upper()
+
+    @property
+    def is_parquet(self) -> bool:
+        return bool(self.parts) or self.starts_with(b"PAR1") or suffix(self.path) in PARQUET
+
+    def starts_with(self, *marks: bytes) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(16).startswith(marks)
+
+
+def suffix(path: Path) -> str:
+    return Path(CODEC.sub("", path.name)).suffix.lower()
+
+
+def catalogue(path: Path, table: str | None) -> dict[str, list[Saved]]:
+    """The files of each table. More than one is a conflict, which reading that table reports."""
+    try:
+        found = _contents(path)
+    except OSError as error:
+        raise SaplensError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if table and len(found) == 1:
+        return {table.upper(): found}
+    tables: dict[str, list[Saved]] = {}
+    for saved in found:
+        tables.setdefault(saved.table, []).append(saved)
+    return tables
+
+
+def _contents(path: Path) -> list[Saved]:
+    if not path.exists():
+        neighbours = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
+        raise SaplensError(f"There is no file or folder {path}.{closest(path.name, neighbours)}")
+    if not path.is_dir():
+        return [_single(path)]
+    entries = sorted(each for each in path.iterdir() if not NO_TABLE.match(each.name))
+    files = [each for each in entries if suffix(each) in PARQUET + SHEETS + TEXT and each.is_file()]
+    partitioned = not files and any("=" in each.name for each in entries)
+    if (partitioned or (files and all(map(_is_part, files)))) and (parts := _parts(path)):
+        return [Saved(path.absolute(), parts)]
+    folders = [Saved(each, parts) for each in entries if each.is_dir() and (parts := _parts(each))]
+    if found := [*map(Saved, files), *folders]:
+        return found
+    raise SaplensError(
+        f"{path} holds no table. Put CSV, text, Excel or Parquet files there, "
+        "named after their tables, such as BSEG.csv."
+    )
+
+
+def _single(path: Path) -> Saved:
+    if not path.is_file():
+        raise SaplensError(f"{path} is a pipe or a device. Save the table as a file first.")
+    if Saved(path).starts_with(b"SQLite format 3"):
+        raise SaplensError(f"{path} is an SQLite database. Name it as sqlite:///{path}")
+    return Saved(path)
+
+
+def _is_part(path: Path) -> bool:
+    return suffix(path) in PARQUET and bool(PART.match(Saved(path).table))
+
+
+def _parts(folder: Path) -> tuple[Path, ...]:
+    """The Parquet files in a table's folder and in its partitions, such as GJAHR=2024."""
+    if (folder / "_delta_log").is_dir():
+        return (folder / "_delta_log",)  # its files include removed rows; reading says so
+    parts: list[Path] = []
+    for each in sorted(folder.absolute().iterdir()):
+        if "=" in each.name and each.is_dir():
+            parts += _parts(each)
+        elif suffix(each) in PARQUET and not NO_TABLE.match(each.name):
+            parts.append(each)
+    return tuple(parts)

@@ -1,0 +1,168 @@
+"""Tables that know their own types: Parquet files, and pandas or Arrow tables in memory."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saplens.connectors.dataset import Reading
+from saplens.connectors.files.catalogue import Saved
+from saplens.connectors.files.loaded import Loaded
+from saplens.connectors.files.naming import name_columns
+from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
+from saplens.definitions import TableDefinition
+from saplens.errors import SaplensError
+
+SMALL_FILE_BYTES = 2**20
+SMALL_FILE_ROWS = 20_000
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+PANDAS_INDEX = "__index_level_"
+PLAIN_TYPES = {
+    pa.large_string(): pa.string(),
+    pa.string_view(): pa.string(),
+    pa.null(): pa.string(),
+    pa.binary_view(): pa.binary(),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+}
+DICTIONARY = pa.dictionary(pa.int32(), pa.string())
+
+
+def load_parquet(saved: Saved, definition: TableDefinition | None, workspace: Workspace) -> Loaded:
+    """Counted where it lies, unless its parts must first be brought to one schema."""
+    if any(part.name == "_delta_log" for part in saved.parts):
+        raise SaplensError(
+            f"{saved.path} is a Delta table, whose files also hold removed rows. "
+            "Read it through Spark, or export it as plain Parquet."
+        )
+    if not saved.parts and saved.path.stat().st_size < SMALL_FILE_BYTES:
+        file = pq.ParquetFile(pa.BufferReader(saved.path.read_bytes()), pre_buffer=False)
+        if file.metadata.num_rows < SMALL_FILE_ROWS:
+            return load_arrow(file.reader.read_all(use_threads=False), definition)
+    schemas = [pq.read_schema(path) for path in saved.files]
+    names = schemas[0].names
+    same = all(schema.equals(schemas[0]) for schema in schemas)
+    partitioned = any(_partitions(saved, path) for path in saved.parts)
+    if same and not partitioned and _selectable(names):
+        return _loaded(saved.files, names, names, definition)
+    if not saved.parts:
+        positions = _positions(names)
+        batches = (each.rename_columns(positions) for each in _batches(saved.path))
+        return _loaded(workspace.keep(batches), names, positions, definition)
+    schema = _united(saved, schemas)
+    positions = _positions(schema.names)
+    batches = (each.rename_columns(positions) for each in _conformed(saved, schema))
+    return _loaded(workspace.keep(batches), schema.names, positions, definition)
+
+
+def load_arrow(table: pa.Table, definition: TableDefinition | None) -> Loaded:
+    names = table.schema.names
+    stored = names if _selectable(names) else _positions(names)
+    table = table if stored is names else table.rename_columns(stored)
+    return _loaded(_plain(table), names, stored, definition)
+
+
+def as_arrow(table: Any) -> pa.Table:
+    """A DataFrame's named index becomes columns, since it is often the key."""
+    if not type(table).__module__.startswith("pandas"):
+        return pa.table(table)
+    named = [name for name in table.index.names if name is not None and name not in table.columns]
+    frame = table.reset_index(named) if named else table
+    columns = [_from_pandas(column) for _, column in frame.items()]
+    return pa.Table.from_arrays(columns, [str(name) for name in frame.columns])
+
+
+def _from_pandas(column: Any) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # objects of several types
+        return pa.array(column.astype("string"), from_pandas=True)
+
+
+def _loaded(
+    rows: Rows, headers: Sequence[str], stored: Sequence[str], definition: TableDefinition | None
+) -> Loaded:
+    naming = name_columns(headers, definition)
+    columns = {
+        field: name
+        for field, header, name in zip(naming.fields, headers, stored, strict=True)
+        if not header.startswith(PANDAS_INDEX)
+    }
+    return Loaded(rows, columns, Reading(naming.notes))
+
+
+def _selectable(names: Sequence[str]) -> bool:
+    return len(set(names)) == len(names) and "" not in names
+
+
+def _positions(names: Sequence[str]) -> list[str]:
+    return [str(position) for position in range(len(names))]
+
+
+def _plain_type(delivered: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(delivered):
+        values = _plain_type(delivered.value_type)
+        return DICTIONARY if values == pa.string() else values
+    if pa.types.is_decimal32(delivered) or pa.types.is_decimal64(delivered):
+        return pa.decimal128(delivered.precision, delivered.scale)
+    return PLAIN_TYPES.get(delivered, delivered)
+
+
+def _plain(table: pa.Table) -> pa.Table:
+    """One Arrow type for each kind of value, so that no later step needs to know the others."""
+    types = table.schema.types
+    plain = {each: _plain_type(each) for each in set(types)}
+    if all(old == new for old, new in plain.items()):
+        return table
+    schema = pa.schema(zip(table.schema.names, map(plain.get, types), strict=True))
+    batches = [batch.cast(schema) for batch in table.to_batches(ROWS_PER_GROUP)]
+    return pa.Table.from_batches(batches, schema)
+
+
+def _batches(path: Path) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        yield _plain(file.schema_arrow.empty_table())
+        yield from (_plain(pa.table(batch)) for batch in file.iter_batches())
+
+
+def _partitions(saved: Saved, part: Path) -> dict[str, str | None]:
+    """The columns that Spark and Hive write as folder names. They stay text: 0001 is a code."""
+    folders = part.relative_to(saved.path.absolute()).parts[:-1]
+    pairs = (folder.split("=", 1) for folder in folders)
+    return {unquote(k): None if v == NULL_PARTITION else unquote(v) for k, v in pairs}
+
+
+def _united(saved: Saved, schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """A part may lack a column, or have no type for one that is null in all its rows."""
+    keys = dict.fromkeys(key for part in saved.parts for key in _partitions(saved, part))
+    typed = [
+        pa.schema((f.name, f.type if f.type == pa.null() else _flat(f.type)) for f in schema)
+        for schema in schemas
+    ]
+    try:
+        united = pa.unify_schemas(typed, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise SaplensError(
+            f"The parts in {saved.path} disagree about a column's type. Export them again. {error}"
+        ) from error
+    added = [(key, pa.string()) for key in keys if key not in united.names]
+    return pa.schema([*added, *((each.name, _flat(each.type)) for each in united)])
+
+
+def _flat(delivered: pa.DataType) -> pa.DataType:
+    return pa.string() if (plain := _plain_type(delivered)) == DICTIONARY else plain
+
+
+def _conformed(saved: Saved, schema: pa.Schema) -> Iterator[pa.Table]:
+    for part in saved.parts:
+        partitions = _partitions(saved, part)
+        for batch in _batches(part):
+            present = dict(zip(batch.schema.names, batch.columns, strict=True))
+            columns = [
+                present[name] if name in present else pa.repeat(partitions.get(name), len(batch))
+                for name in schema.names
+            ]
+            yield pa.table(columns, schema.names).cast(schema)
