@@ -1,0 +1,127 @@
+"""Frozen results as Arrow rows and back. The dataclasses' annotations are the schema.
+
+A field that is missing from a row takes its default, and one that the class lacks is ignored.
+That is what lets a release open what earlier ones stored.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import pyarrow as pa
+
+Row = dict[str, Any]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class Form(NamedTuple):
+    """How values of one annotation are stored: as plain values that suit Arrow and JSON."""
+
+    arrow: pa.DataType
+    write: Callable[[Any], Any] = _same
+    read: Callable[[Any], Any] = _same
+
+
+SCALARS = {
+    str: Form(pa.string()),
+    int: Form(pa.int64()),
+    float: Form(pa.float64()),
+    bool: Form(pa.bool_()),
+    Decimal: Form(pa.string(), str, Decimal),
+    date: Form(pa.string(), date.isoformat, date.fromisoformat),
+    datetime: Form(pa.string(), datetime.isoformat, datetime.fromisoformat),
+}
+
+
+@cache
+def form_of(annotation: Any) -> Form:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if annotation in SCALARS:
+        return SCALARS[annotation]
+    if origin is Literal:
+        return SCALARS[type(parts[0])]
+    if origin in (Union, UnionType) and parts[1:] == (NoneType,):
+        return _optional(form_of(parts[0]))
+    if origin is tuple and set(parts) <= {parts[0], ...}:
+        return _sequence(form_of(parts[0]))
+    if origin in (Mapping, dict) and parts[0] is str:
+        return _mapping(form_of(parts[1]))
+    if isinstance(annotation, type) and issubclass(annotation, Enum):
+        return _member(annotation)
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return record_form(annotation)
+    raise TypeError(f"A stored result cannot hold {annotation}.")
+
+
+@cache
+def record_form(record: type, without: tuple[str, ...] = ()) -> Form:
+    """Fields named in `without` are stored elsewhere; `read` takes them from the row as is."""
+    hints = get_type_hints(record)
+    forms = {f.name: form_of(hints[f.name]) for f in fields(record) if f.name not in without}
+    names = {*forms, *without}
+    converted = [(name, form) for name, form in forms.items() if form.read is not _same]
+
+    def write(value: Any) -> Row:
+        row = {name: getattr(value, name) for name in forms}
+        for name, form in converted:
+            row[name] = form.write(row[name])
+        return row
+
+    def read(row: Row) -> Any:
+        given = {name: value for name, value in row.items() if name in names}
+        for name, form in converted:
+            if name in given:
+                given[name] = form.read(given[name])
+        return record(**given)
+
+    return Form(pa.struct([(name, form.arrow) for name, form in forms.items()]), write, read)
+
+
+def record_lists(record: type) -> dict[str, type]:
+    """The fields that hold tuples of records, each with the class of those records."""
+    return {
+        name: get_args(hint)[0]
+        for name, hint in get_type_hints(record).items()
+        if get_origin(hint) is tuple and is_dataclass(get_args(hint)[0])
+    }
+
+
+def _optional(inner: Form) -> Form:
+    if inner.read is _same:
+        return inner
+    return Form(
+        inner.arrow,
+        lambda value: None if value is None else inner.write(value),
+        lambda plain: None if plain is None else inner.read(plain),
+    )
+
+
+def _sequence(item: Form) -> Form:
+    if item.read is _same:
+        return Form(pa.list_(item.arrow), _same, tuple)
+    return Form(
+        pa.list_(item.arrow),
+        lambda values: list(map(item.write, values)),
+        lambda plain: tuple(map(item.read, plain)),
+    )
+
+
+def _mapping(item: Form) -> Form:
+    return Form(
+        pa.map_(pa.string(), item.arrow),
+        lambda values: [(key, item.write(value)) for key, value in values.items()],
+        lambda plain: {key: item.read(value) for key, value in plain},
+    )
+
+
+def _member(choices: type[Enum]) -> Form:
+    stored = SCALARS[type(next(iter(choices)).value)]
+    return Form(stored.arrow, lambda member: choices(member).value, choices)

@@ -1,0 +1,176 @@
+"""Finished runs: a folder each, with Parquet files and a manifest."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saplens import __version__
+from saplens.errors import SaplensError, closest
+from saplens.results import Run, TableProfile
+from saplens.store.records import Row, record_form, record_lists
+from saplens.store.staging import discard, staged
+
+FORMAT = 1
+LATEST = "latest"
+MANIFEST = "manifest.json"
+WORKBOOK = "profile.xlsx"
+
+# Each list of records gets a file: tables, failures and joins; every table's columns and findings.
+RUN_PARTS = record_lists(Run)
+TABLE_PARTS = {name: record_lists(TableProfile)[name] for name in ("columns", "findings")}
+PARTS = RUN_PARTS | TABLE_PARTS
+RUN_FORM = record_form(Run, tuple(RUN_PARTS))
+FORMS = {name: record_form(record) for name, record in PARTS.items()} | {
+    "tables": record_form(TableProfile, tuple(TABLE_PARTS))
+}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    run: Run  # its settings alone: every list of records is empty
+    version: str  # of saplens
+    rows: int
+    counts: dict[str, int]  # of tables, columns, findings, failures and the other parts
+
+
+def new_run_id(started: datetime) -> str:
+    """Sorts by time, whatever the clocks do in autumn."""
+    return f"{started.astimezone(UTC):%Y%m%d-%H%M%S-%f}"
+
+
+class RunStore:
+    def __init__(self, out: str | Path) -> None:
+        self.out = Path(out)
+        self._runs = self.out / "runs"
+
+    def save(self, run: Run, write_extras: Callable[[Path], None] | None = None) -> Path:
+        """Store a run, with whatever `write_extras` puts in its folder, and return the folder."""
+        target = self._runs / run.id
+        if target.exists():
+            raise SaplensError(f"{target} exists already, and a stored run is never replaced.")
+        with staged(target, self.out) as folder:
+            parts = _split(run)
+            for name, records in parts.items():
+                pq.write_table(_table(run, name, records), folder / f"{name}.parquet")
+            if write_extras:
+                write_extras(folder)
+            manifest = {
+                "format": FORMAT,
+                "version": __version__,
+                "rows": sum(table.rows for table in run.tables),
+                "counts": {name: len(records) for name, records in parts.items()},
+                "run": RUN_FORM.write(run),
+            }
+            (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        return target
+
+    def ids(self) -> list[str]:
+        """The finished runs, oldest first."""
+        return sorted(path.parent.name for path in self._runs.glob(f"*/{MANIFEST}"))
+
+    def resolve(self, run_id: str = LATEST) -> str:
+        """The run that is meant by its id, by the start of its id, or by "latest"."""
+        if run_id == Path(run_id).name != LATEST and (self._runs / run_id / MANIFEST).is_file():
+            return run_id
+        if not (ids := self.ids()):
+            raise SaplensError(
+                f"There is no run in {self.out}. Run `saplens profile` first, or name the folder"
+                " of runs with --out."
+            )
+        matches = ids[-1:] if run_id == LATEST else [i for i in ids if i.startswith(run_id)]
+        if len(matches) > 1:
+            raise SaplensError(f"{len(matches)} runs start with {run_id}. Give more of the id.")
+        if not matches:
+            raise SaplensError(f"There is no run {run_id} in {self.out}.{closest(run_id, ids)}")
+        return matches[0]
+
+    def folder(self, run_id: str = LATEST) -> Path:
+        return self._runs / self.resolve(run_id)
+
+    def manifest(self, run_id: str = LATEST) -> Manifest:
+        path = self.folder(run_id) / MANIFEST
+        with _reading(path):
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise SaplensError(
+                    f"{path.parent} was written by saplens {stored['version']}, in a format newer"
+                    f" than saplens {__version__} knows. Upgrade saplens to open it."
+                )
+            run = RUN_FORM.read(stored["run"] | dict.fromkeys(RUN_PARTS, ()))
+            return Manifest(run, stored["version"], stored["rows"], stored["counts"])
+
+    def load(self, run_id: str = LATEST) -> Run:
+        run_id = self.resolve(run_id)
+        parts = {name: self.records(run_id, name) for name in PARTS if name != "tables"}
+        remaining = {name: iter(parts.pop(name)) for name in TABLE_PARTS}
+        tables = []
+        for row in self.read(run_id, "tables").to_pylist():
+            own = {name: tuple(islice(remaining[name], row[name])) for name in TABLE_PARTS}
+            tables.append(FORMS["tables"].read(row | own))
+        return replace(self.manifest(run_id).run, tables=tuple(tables), **parts)
+
+    def latest(self) -> Run | None:
+        return self.load() if self.ids() else None
+
+    def read(self, run_id: str, part: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Some columns of one file, such as "findings", at the cost of those columns alone."""
+        if part not in self.manifest(run_id).counts:  # a part that later releases added
+            empty = pa.schema(FORMS[part].arrow).empty_table()
+            return empty.select(columns or empty.column_names)
+        path = self.folder(run_id) / f"{part}.parquet"
+        with _reading(path), pq.ParquetFile(path) as file:
+            return file.read(columns)
+
+    def records(self, run_id: str, part: str) -> tuple[Any, ...]:
+        """The results in one file other than "tables", without loading the rest of the run."""
+        return tuple(map(FORMS[part].read, self.read(run_id, part).to_pylist()))
+
+    def delete(self, run_id: str) -> None:
+        discard(self._runs / run_id, self.out)
+
+
+def _split(run: Run) -> dict[str, Sequence[Any]]:
+    return {name: getattr(run, name) for name in PARTS}
+
+
+def _table(run: Run, part: str, records: Sequence[Any]) -> pa.Table:
+    added = _added_columns(part)
+    rows: list[Row] = [FORMS[part].write(record) for record in records]
+    table = pa.Table.from_pylist(rows, pa.schema(FORMS[part].arrow))
+    for name, (kind, value) in added.items():
+        table = table.append_column(name, pa.array(map(value, records), kind))
+    return table.add_column(0, "run_id", pa.array([run.id] * len(records), pa.string()))
+
+
+def _added_columns(part: str) -> dict[str, tuple[pa.DataType, Callable[[Any], object]]]:
+    """What a query would otherwise have to derive. A table's counts also find its rows."""
+    if part == "tables":
+        return {
+            "description": (pa.string(), lambda table: table.description),
+            "columns": (pa.int64(), lambda table: len(table.columns)),
+            "findings": (pa.int64(), lambda table: len(table.findings)),
+        }
+    if part == "columns":
+        return {
+            "business_name": (pa.string(), lambda column: column.business_name),
+            "filled": (pa.int64(), lambda column: column.filled),
+        }
+    return {}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SaplensError(
+            f"Cannot read {path}: {error}. Restore that file, or move its run's folder away."
+        ) from None
