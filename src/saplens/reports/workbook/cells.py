@@ -1,0 +1,124 @@
+"""The one place where a value becomes a cell: text stays text, and nothing is lost silently."""
+
+import math
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from xlsxwriter.format import Format
+from xlsxwriter.utility import quote_sheetname
+from xlsxwriter.workbook import Workbook
+from xlsxwriter.worksheet import Worksheet
+
+from saplens.reports.workbook import theme
+from saplens.reports.workbook.sheets import HEADER_ROW, Cell, Link, Sparkline
+
+EXCEL_DIGITS = 15
+EXCEL_TEXT = 32_767  # in UTF-16 units
+FIRST_DATE = date(1900, 3, 1)  # Excel takes 1900 for a leap year, and has no earlier dates
+BLOCKS = "▁▂▃▄▅▆▇█"
+
+Storable = str | int | float | Decimal | date | time | datetime
+
+
+def storable(value: Storable) -> tuple[Storable, str]:
+    """The value as a cell can hold it, which is text if Excel would alter it, and its format."""
+    if isinstance(value, str):
+        return _text(value), ""
+    if isinstance(value, bool):
+        return ("yes" if value else "no"), ""
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return str(value), ""
+        return value, "#,##0.00" if value == 0 or 0.1 <= abs(value) < 1e13 else "General"
+    if isinstance(value, date | time):
+        return _moment(value)
+    return _exact_number(value if isinstance(value, Decimal) else int(value))
+
+
+def _text(text: str) -> str:
+    if len(text) > EXCEL_TEXT // 2 and len(units := text.encode("utf-16-le")) > 2 * EXCEL_TEXT:
+        remark = f"… [cut: {len(text):,} characters in all]"
+        return units[: 2 * (EXCEL_TEXT - len(remark))].decode("utf-16-le", "ignore") + remark
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _exact_number(number: int | Decimal) -> tuple[Storable, str]:
+    if isinstance(number, int):
+        return (number, "#,##0") if abs(number) < 10**EXCEL_DIGITS else (str(number), "")
+    whole, _, fraction = (text := format(number, "f")).partition(".")
+    digits = (whole + fraction.rstrip("0")).lstrip("-0")
+    if not number.is_finite() or len(digits) > EXCEL_DIGITS or len(fraction) > 30:
+        return text, ""
+    return float(number), f"#,##0.{'0' * len(fraction)}".rstrip(".")
+
+
+def _moment(moment: date | time) -> tuple[Storable, str]:
+    if not isinstance(moment, datetime | time):
+        return (moment, "yyyy-mm-dd") if moment >= FIRST_DATE else (moment.isoformat(), "")
+    too_early = isinstance(moment, datetime) and moment.date() < FIRST_DATE
+    if too_early or moment.tzinfo or moment.microsecond % 1000:
+        return str(moment), ""
+    clock = "hh:mm:ss.000" if moment.microsecond else "hh:mm:ss"
+    return moment, f"yyyy-mm-dd {clock}" if isinstance(moment, datetime) else clock
+
+
+def shown(value: Cell) -> str:
+    """Roughly what a reader sees, for fitting widths and heights."""
+    if isinstance(value, Link):
+        return value.text
+    if isinstance(value, Sparkline):
+        return _blocks(value)
+    if isinstance(value, float):
+        return f"{value:,.2f}" if value == 0 or 0.1 <= abs(value) < 1e13 else f"{value:.6g}"
+    if isinstance(value, int | Decimal):
+        return f"{value:,}"
+    return "" if value is None else str(value)
+
+
+def _blocks(sparkline: Sparkline) -> str:
+    tallest = max(sparkline.heights, default=0) or 1
+    return "".join(BLOCKS[math.ceil(7 * height / tallest)] for height in sparkline.heights)
+
+
+class Pen:
+    """Writes cells in one look. A workbook's formats are made once, on first use."""
+
+    def __init__(self, book: Workbook, tabs: Mapping[str, str], look: Mapping[str, Any]) -> None:
+        self._book, self._tabs, self._look = book, tabs, look
+        self._formats: dict[str, Format] = {}
+
+    def restyled(self, **look: Any) -> "Pen":
+        return Pen(self._book, self._tabs, {**self._look, **look})
+
+    def format(self, number_format: str = "") -> Format:
+        if number_format not in self._formats:
+            own = {"num_format": number_format} if number_format else {}
+            self._formats[number_format] = self._book.add_format({**own, **self._look})
+        return self._formats[number_format]
+
+    def write(self, sheet: Worksheet, row: int, column: int, value: Cell) -> None:
+        if value is None:
+            return
+        if isinstance(value, Link):
+            self._link(sheet, row, column, value)
+            return
+        stored, number_format = storable(_blocks(value) if isinstance(value, Sparkline) else value)
+        if isinstance(stored, str):
+            sheet.write_string(row, column, stored, self.format())
+        elif isinstance(stored, date | time):
+            sheet.write_datetime(row, column, stored, self.format(number_format))
+        else:
+            sheet.write_number(row, column, stored, self.format(number_format))
+
+    def _link(self, sheet: Worksheet, row: int, column: int, link: Link) -> None:
+        if link.sheet not in self._tabs:
+            self.write(sheet, row, column, link.text)
+            return
+        if "link" not in self._formats:
+            self._formats["link"] = self._book.add_format({**self._look, **theme.LINK})
+        cell = "A1" if link.row is None else f"A{HEADER_ROW + 1 + link.row}"
+        target = f"internal:{quote_sheetname(self._tabs[link.sheet])}!{cell}"
+        sheet.write_url(row, column, target, self._formats["link"])
+        sheet.write_string(row, column, _text(link.text), self._formats["link"])

@@ -1,0 +1,231 @@
+"""The Column Profile sheet: a row per column."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from saplens.reports.workbook.metadata import flag
+from saplens.reports.workbook.sheets import (
+    DECIMAL,
+    PERCENT,
+    Cell,
+    Column,
+    Row,
+    Sheet,
+    Sparkline,
+    Tone,
+)
+from saplens.results import HIDDEN, ColumnProfile, Finding, Run, Severity
+
+NAME = "Column Profile"
+BARS = 20
+HIDDEN_TONE = {HIDDEN: Tone.MUTED}
+
+
+@dataclass(frozen=True)
+class Figure:
+    column: Column
+    of: Callable[[ColumnProfile], Cell]
+
+
+def _part(path: str) -> Callable[[ColumnProfile], Cell]:
+    """A figure such as numbers.mean, from a part that not every column has."""
+    part, name = path.split(".")
+    return lambda column: getattr(getattr(column, part), name, None)
+
+
+def _typed(path: str) -> Callable[[ColumnProfile], Cell]:
+    part, name = path.split(".")
+    return lambda column: column.typed(getattr(getattr(column, part), name, None))
+
+
+def _extreme(name: str) -> Callable[[ColumnProfile], Cell]:
+    return lambda column: (
+        HIDDEN if column.masked and column.filled else column.typed(getattr(column, name))
+    )
+
+
+def share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _distribution(column: ColumnProfile) -> Sparkline | None:
+    if column.masked or not column.filled:
+        return None
+    if column.histogram:
+        counts = column.histogram.counts
+    elif column.dates and column.dates.months:
+        counts = _every_month(column)
+    else:
+        counts = column.values.counts[:BARS]
+    step = -(-len(counts) // BARS) or 1
+    bars = [sum(counts[start : start + step]) for start in range(0, len(counts), step)]
+    return Sparkline(bars) if bars else None
+
+
+def _every_month(column: ColumnProfile) -> tuple[int, ...]:
+    """Months without rows are gaps in the chart, not left out of it."""
+    months = column.dates.months if column.dates else ()
+    rows = {int(month[:4]) * 12 + int(month[4:]): count for month, count in months}
+    return tuple(rows.get(month, 0) for month in range(min(rows), max(rows) + 1))
+
+
+def _remark(column: ColumnProfile) -> str | None:
+    remarks = (
+        column.unreliable and f"Unreliable: {column.unreliable}",
+        column.masked and f"Masked: {column.masked}",
+        column.not_finite and f"{column.not_finite:,} rows hold NaN or infinity",
+    )
+    return "; ".join(remark for remark in remarks if remark) or None
+
+
+def _group(name: str, *figures: Figure) -> tuple[Figure, ...]:
+    return tuple(Figure(replace(each.column, group=name), each.of) for each in figures)
+
+
+FIGURES = (
+    *_group(
+        "Field",
+        Figure(
+            Column("Business Name", "The field's description in SAP's dictionary.", width=36),
+            lambda column: column.business_name or None,
+        ),
+        Figure(
+            Column("Key Flag", "X for a field of the primary key.", align="center", width=7.5),
+            lambda column: flag(bool(column.definition and column.definition.key)) or None,
+        ),
+        Figure(
+            Column("Lookup Table", "The check table that lists the field's allowed values."),
+            lambda column: (column.definition and column.definition.check_table) or None,
+        ),
+        Figure(Column("Field"), attrgetter("field")),
+        Figure(Column("Table"), attrgetter("table")),
+        Figure(
+            Column("Documented Type", "The type in SAP's dictionary, with length and decimals."),
+            _part("definition.documented_type"),
+        ),
+    ),
+    *_group(
+        "Use",
+        Figure(Column("Rows", "Null + Initial + Filled."), attrgetter("rows")),
+        Figure(
+            Column("% Filled", "Filled rows, of all rows.", PERCENT, bar=True),
+            lambda column: share(column.filled, column.rows),
+        ),
+        Figure(
+            Column("Distinct", "Different values, the initial one included and null not."),
+            attrgetter("distinct"),
+        ),
+        Figure(
+            Column(
+                "Distribution",
+                "Numbers from low to high, dates from early to late, codes by frequency.",
+                width=19,
+            ),
+            _distribution,
+        ),
+        Figure(
+            Column(
+                "Minimum",
+                "Of the filled values for texts and dates; of all values for numbers.",
+                width=19,
+                align="right",
+                tones=HIDDEN_TONE,
+            ),
+            _extreme("minimum"),
+        ),
+        Figure(Column("Maximum", width=19, align="right", tones=HIDDEN_TONE), _extreme("maximum")),
+    ),
+    *_group(
+        "Counts",
+        Figure(Column("Filled", "Rows with a value, valid or not."), attrgetter("filled")),
+        Figure(
+            Column("Initial", "Rows with SAP's empty value: a blank, zero or 00000000."),
+            attrgetter("initial"),
+        ),
+        Figure(Column("Null", "Rows with the database's NULL."), attrgetter("nulls")),
+        Figure(
+            Column("Invalid", "Rows whose value doesn't fit the type, such as 30 February."),
+            attrgetter("invalid"),
+        ),
+        Figure(Column("Occur Once", "Values found in exactly one row."), attrgetter("once")),
+    ),
+    *_group(
+        "Numbers, as stored",
+        Figure(
+            Column(
+                "Sum (control total)",
+                "Stored values added up whatever their currency or unit, to check a load against."
+                " It is not money: see Totals.",
+            ),
+            _typed("numbers.sum"),
+        ),
+        Figure(
+            Column("Mean", "Zeros count, here and in the figures beside it."), _part("numbers.mean")
+        ),
+        Figure(
+            Column("Standard Deviation", "Of a sample: divided by n − 1."), _part("numbers.std")
+        ),
+        Figure(Column("5th Percentile"), _typed("numbers.p05")),
+        Figure(Column("Lower Quartile"), _typed("numbers.q1")),
+        Figure(Column("Median"), _typed("numbers.median")),
+        Figure(Column("Upper Quartile"), _typed("numbers.q3")),
+        Figure(Column("95th Percentile"), _typed("numbers.p95")),
+        Figure(Column("Skew", "Above 0, a tail of high values.", DECIMAL), _part("numbers.skew")),
+        Figure(
+            Column("Kurtosis", "The higher, the more extreme values.", DECIMAL),
+            _part("numbers.kurtosis"),
+        ),
+        Figure(
+            Column("Outliers", "Rows over 1.5 interquartile ranges beyond the quartiles."),
+            _part("numbers.outliers"),
+        ),
+    ),
+    *_group(
+        "Dates",
+        Figure(Column("Latest Date", "The latest other than 9999-12-31."), _typed("dates.latest")),
+        Figure(Column("Open Ended", "Rows dated 9999-12-31."), _part("dates.open_ended")),
+    ),
+    *_group(
+        "Length",
+        Figure(
+            Column("Shortest", "In characters, of the filled values."), _part("lengths.shortest")
+        ),
+        Figure(Column("Longest"), _part("lengths.longest")),
+        Figure(Column("Mean Length", format="0.0"), _part("lengths.mean")),
+    ),
+    *_group(
+        "Type",
+        Figure(
+            Column("% Conforming", "Filled rows that fit the documented type.", PERCENT),
+            attrgetter("conforming_share"),
+        ),
+        Figure(
+            Column("Inferred Type", "What the values look like. The documented type still rules."),
+            lambda column: column.inferred_type or None,
+        ),
+        Figure(
+            Column("% Inferred", "Filled rows that have the inferred type.", PERCENT),
+            attrgetter("inferred_share"),
+        ),
+    ),
+    *_group("Review", Figure(Column("Remarks"), _remark)),
+)
+FINDINGS = Column("Findings", "The column's errors and warnings on Findings.", group="Review")
+
+
+def column_profile_sheet(run: Run, findings: Sequence[Finding]) -> Sheet:
+    serious = Counter((f.table, f.field) for f in findings if f.severity is not Severity.INFO)
+    rows: list[Row] = [
+        (*(figure.of(column) for figure in FIGURES), serious.get((column.table, column.field)))
+        for column in run.columns
+    ]
+    return Sheet(
+        NAME,
+        "What each column holds",
+        (*(figure.column for figure in FIGURES), FINDINGS),
+        rows,
+        note="SAP writes a blank or zeros where other systems write NULL. Filled leaves out both.",
+        frozen=4,
+    )
