@@ -248,6 +248,42 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
+class Score:
+    """A table's scorecard. A share is None where there was nothing to measure."""
+
+    table: str
+    rows: int
+    scope: str  # equal exactly when two runs chose the table's rows in the same way
+    completeness: float | None = None
+    validity: float | None = None
+    uniqueness: float | None = None
+    integrity: float | None = None
+
+
+class Outcome(StrEnum):
+    FAILED = "failed"
+    ERROR = "error"  # the expectation could not run, which says nothing about the data
+    WARNED = "warned"  # unmet, but of a severity below critical
+    SKIPPED = "skipped"
+    PASSED = "passed"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What became of one expectation."""
+
+    table: str
+    field: str  # "" for the table as a whole; several are joined by commas
+    expectation: str  # Great Expectations' name for its type
+    description: str
+    outcome: Outcome
+    rule: str = ""  # which of saplens's rules wrote it; "" for the user's own
+    unexpected: int | None = None  # rows
+    detail: str = ""  # what was observed, or why it did not run
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     id: str  # sorts by time
     started: datetime
@@ -261,6 +297,9 @@ class Run:
     seed: int = 0
     all_rows: bool = False
     notes: tuple[str, ...] = ()  # what is missing from the dictionary, and the like
+    selection: tuple[str, ...] = ()  # the table names and patterns asked for; () for all
+    scores: tuple[Score, ...] = ()
+    validation: tuple[Verdict, ...] = ()
     joins: tuple[Join, ...] = ()
 
     @property
