@@ -72,7 +72,8 @@ def _series(content: Sheet, chart: Chart, headers: list[str]) -> Iterator[Series
             yield Series((HEADER_ROW - 1, column), column, rows)
             continue
         by = headers.index(chart.by)
-        for _, run in groupby(rows, lambda row: shown(content.rows[row][by])):
+        names = [shown(row[by]) for row in content.rows]
+        for _, run in groupby(rows, names.__getitem__):
             members = list(run)
             yield Series((HEADER_ROW + members[0], by), column, range(members[0], members[-1] + 1))
 

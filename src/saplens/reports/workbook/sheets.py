@@ -50,6 +50,7 @@ class Column:
     align: Literal["left", "center", "right"] | None = None
     wrap: bool = False
     group: str = ""  # a caption above neighbouring columns
+    hidden: bool = False
     editable: bool = False
     choices: tuple[str, ...] = ()  # a drop-down
     bar: bool = False  # a bar from 0 to 1 behind the number

@@ -25,7 +25,9 @@ def write_table(canvas: Canvas, content: Sheet) -> None:
     layout.write_heading(canvas, content, widths)
     _write_groups(canvas, content.columns)
     headers = [
-        (each.header, width - 4) for each, width in zip(content.columns, widths, strict=True)
+        (each.header, width - 4)
+        for each, width in zip(content.columns, widths, strict=True)
+        if width
     ]
     sheet.set_row(HEADER, layout.height_of(headers) + 4)
 
@@ -70,10 +72,10 @@ def _write_column(canvas: Canvas, content: Sheet, index: int) -> float:
     header = {"align": align, "indent": {"left": 1, "right": 2}.get(align, 0)}
     canvas.pen.restyled(**theme.HEADER, **header).write(sheet, HEADER, index, column.header)
     width = column.width or _fitted_width(column, values)
-    sheet.set_column(index, index, width)
+    sheet.set_column(index, index, width, None, {"hidden": column.hidden})
     if content.rows:
         canvas.decorate(column, index, range(HEADER + 1, HEADER + 1 + len(content.rows)))
-    return width
+    return 0 if column.hidden else width
 
 
 def _fitted_width(column: Column, values: Sequence[Cell]) -> float:
