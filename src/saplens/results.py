@@ -171,6 +171,7 @@ class Origin(StrEnum):
     DICTIONARY = "dictionary"  # a foreign key in DD08L
     KEY = "key"  # an item's key contains its header's
     DECLARED = "declared"  # by the user
+    DISCOVERED = "discovered"  # from the values
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,7 +200,8 @@ class JoinCounts:
     unmatched: int
     joined: int  # rows that the inner join returns
     parents: int | None = None  # None where the child refers to nothing, so none was read
-    childless: int | None = None
+    childless: int | None = None  # None also where the child was filtered or sampled
+    multiplied: int = 0  # matched rows that have several parents
     most_children: int = 0  # of one parent row
     most_parents: int = 0  # of one child row
 
@@ -210,7 +212,7 @@ class Join:
     parent: str
     pairs: tuple[Pair, ...]  # the client among them
     origin: Origin
-    field: str = ""  # the child's field that holds the reference; "" if the whole key does
+    field: str = ""  # where this field of the child is initial, the row refers to nothing
     constants: tuple[Constant, ...] = ()
     open_key: tuple[str, ...] = ()  # the parent's key fields that the join leaves open
     sql: str = ""

@@ -1,0 +1,63 @@
+"""Where an amount's currency, or a quantity's unit, stands.
+
+The dictionary names a table and a field, but no way to get there.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from saplens.definitions import name_key
+from saplens.results import Join, TableProfile
+
+Path = tuple[Join, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class UnitSource:
+    table: str
+    field: str
+    path: Path = ()  # from child to parent in turn; empty where it is the amount's own table
+
+
+def unit_source(table: TableProfile, field: str, joins: Sequence[Join]) -> UnitSource | None:
+    """None where no measured join leads there, or where it would be a guess which one does."""
+    amount = table.definition.field(field) if table.definition else None
+    if not table.definition or not amount or not amount.reference_field:
+        return None
+    wanted, unit = amount.reference_table, amount.reference_field
+    if name_key(wanted) == name_key(table.definition.name):
+        return UnitSource(table.name, unit) if table.column(unit) else None
+    paths = [path for path in _paths(table.name, joins) if _same(path[-1].parent, wanted)]
+    # A partner's company code also leads to T001, but not to this row's currency.
+    by_name = [path for path in paths if all(map(_keeps_names, path))]
+    by_key = [path for path in paths if len(path) == 1 and path[0].field in table.definition.key]
+    likeliest = by_name or by_key
+    shortest = [path for path in likeliest if len(path) == min(map(len, likeliest))]
+    if not shortest or len({path[-1].field for path in shortest}) > 1:
+        return None
+    return UnitSource(shortest[0][-1].parent, unit, shortest[0])
+
+
+def _paths(table: str, joins: Sequence[Join]) -> Iterator[Path]:
+    """To each parent and, by way of a header, on to each of the header's parents."""
+    for first in _to_one(table, joins):
+        yield (first,)
+        if _leads_to_header(first):
+            yield from ((first, second) for second in _to_one(first.parent, joins))
+
+
+def _to_one(table: str, joins: Sequence[Join]) -> list[Join]:
+    own = (join for join in joins if join.child == table)
+    return [join for join in own if join.counts and join.counts.most_parents <= 1]
+
+
+def _leads_to_header(join: Join) -> bool:
+    return _keeps_names(join) and join.counts is not None and join.counts.matched > 0
+
+
+def _keeps_names(join: Join) -> bool:
+    return any(pair.child == pair.parent == join.field for pair in join.pairs)
+
+
+def _same(one: str, other: str) -> bool:
+    return name_key(one) == name_key(other)
