@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from saplens.reports.workbook.metadata import flag
+from saplens.reports.workbook.metadata import IN_FRONT, in_front
 from saplens.reports.workbook.sheets import (
     DECIMAL,
     PERCENT,
@@ -87,18 +87,6 @@ def _group(name: str, *figures: Figure) -> tuple[Figure, ...]:
 FIGURES = (
     *_group(
         "Field",
-        Figure(
-            Column("Business Name", "The field's description in SAP's dictionary.", width=36),
-            lambda column: column.business_name or None,
-        ),
-        Figure(
-            Column("Key Flag", "X for a field of the primary key.", align="center", width=7.5),
-            lambda column: flag(bool(column.definition and column.definition.key)) or None,
-        ),
-        Figure(
-            Column("Lookup Table", "The check table that lists the field's allowed values."),
-            lambda column: (column.definition and column.definition.check_table) or None,
-        ),
         Figure(Column("Field"), attrgetter("field")),
         Figure(Column("Table"), attrgetter("table")),
         Figure(
@@ -218,13 +206,21 @@ FINDINGS = Column("Findings", "The column's errors and warnings on Findings.", g
 def column_profile_sheet(run: Run, findings: Sequence[Finding]) -> Sheet:
     serious = Counter((f.table, f.field) for f in findings if f.severity is not Severity.INFO)
     rows: list[Row] = [
-        (*(figure.of(column) for figure in FIGURES), serious.get((column.table, column.field)))
+        (
+            *in_front(column.definition),
+            *(figure.of(column) for figure in FIGURES),
+            serious.get((column.table, column.field)),
+        )
         for column in run.columns
     ]
     return Sheet(
         NAME,
         "What each column holds",
-        (*(figure.column for figure in FIGURES), FINDINGS),
+        (
+            *(replace(column, group="Field") for column in IN_FRONT),
+            *(figure.column for figure in FIGURES),
+            FINDINGS,
+        ),
         rows,
         note="SAP writes a blank or zeros where other systems write NULL. Filled leaves out both.",
         frozen=4,

@@ -6,6 +6,11 @@ from saplens.definitions import FieldDefinition, TableDefinition
 from saplens.reports.workbook.sheets import PLAIN, Column, Row, Sheet
 
 RANGE_NAME = "COL_METADATA"
+IN_FRONT = (
+    Column("Business Name", "The field's description in SAP's dictionary.", width=36),
+    Column("Key Flag", "X for a field of the primary key.", align="center", width=8),
+    Column("Lookup Table", "The check table that lists the field's allowed values."),
+)
 KEY = Column("TABLE-FIELD", "What to look up when the workbook holds several tables.")
 FIELD = Column("FIELDNAME")
 DETAILS = (
@@ -49,6 +54,12 @@ def metadata_sheet(tables: Sequence[TableDefinition]) -> Sheet:
         range_name=RANGE_NAME,
         range_start=int(several),
     )
+
+
+def in_front(field: FieldDefinition | None) -> Row:
+    """The cells under `IN_FRONT`: what the three lookups give."""
+    texts = (field.label, flag(field.key), field.check_table) if field else ("", "", "")
+    return [text or None for text in texts]
 
 
 def flag(is_set: bool) -> str:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.workbook import Workbook
 
 from saplens.errors import SaplensError
@@ -26,24 +26,27 @@ LONGEST_NAME = 31
 
 def write_sheets(path: str | Path, sheets: Sequence[Sheet | Page]) -> Path:
     """Write a workbook. A table with more rows than Excel allows goes on over further sheets."""
+    with replacing(Path(path)) as file:
+        write_to(file, sheets)
+    return Path(path)
+
+
+def write_to(file: BinaryIO, sheets: Sequence[Sheet | Page]) -> None:
     parts = [part for sheet in sheets for part in _within_limits(sheet)]
     names = tab_names([part.name for part in parts])
     tabs = {part.name: name for part, name in reversed([*zip(parts, names, strict=True)])}
-    with replacing(Path(path)) as file:
-        book = Workbook(file, {"in_memory": True, "use_zip64": False})
-        book.set_properties({"title": parts[0].title, "comments": "Written by saplens"})
-        pen = Pen(book, tabs, theme.BODY)
-        for part, name in zip(parts, names, strict=True):
-            canvas = Canvas(book, book.add_worksheet(name), pen)
-            if isinstance(part, Page):
-                write_page(canvas, part)
-            else:
-                write_table(canvas, part)
-        try:
-            book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-    return Path(path)
+    packed = BytesIO()
+    book = Workbook(packed, {"in_memory": True})  # or XlsxWriter leaves data in temporary files
+    book.set_properties({"title": parts[0].title, "comments": "Written by saplens"})
+    pen = Pen(book, tabs, theme.BODY)
+    for part, name in zip(parts, names, strict=True):
+        canvas = Canvas(book, book.add_worksheet(name), pen)
+        if isinstance(part, Page):
+            write_page(canvas, part)
+        else:
+            write_table(canvas, part)
+    book.close()
+    file.write(packed.getbuffer())
 
 
 def _within_limits(sheet: Sheet | Page) -> Iterator[Sheet | Page]:
@@ -61,10 +64,10 @@ def _within_limits(sheet: Sheet | Page) -> Iterator[Sheet | Page]:
         yield replace(part, range_name="") if start else part
 
 
-def tab_names(wishes: Sequence[str]) -> list[str]:
+def tab_names(wishes: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
     """Names that Excel accepts: short, without its reserved signs, and unique in any case."""
     names: list[str] = []
-    taken = {"history"}  # reserved by Excel
+    taken = {"history", *map(str.lower, existing)}  # Excel reserves the first
     for wish in wishes:
         name = stem = re.sub(r"[\[\]:*?/\\'\x00-\x1f]", "_", wish)[:LONGEST_NAME] or "Sheet"
         number = 1
