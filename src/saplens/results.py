@@ -146,6 +146,15 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    """The rows with one value of a field, or one year of a date."""
+
+    value: str | None
+    rows: int
+    filled: tuple[int, ...]  # for each of the table's columns
+
+
+@dataclass(frozen=True, slots=True)
 class TableProfile:
     name: str
     definition: TableDefinition | None
@@ -158,6 +167,8 @@ class TableProfile:
     filter: str = ""  # fit to show: without values where it names a masked field
     filter_digest: str = ""  # equal exactly when the filters are
     sampled: bool = False
+    grouped_by: str = ""
+    groups: tuple[Group, ...] = ()
 
     @property
     def description(self) -> str:

@@ -29,6 +29,7 @@ class Options:
     sample: int | None = option(None, "Rows", "A seeded sample of this many rows per table.")
     seed: int = option(0, "Rows", "The seed of samples and models.")
     all_rows: bool = option(False, "Rows", "Keep a replica's deleted and superseded rows.")
+    by: str | None = option(None, "Rows", "Show how filled each field is per BUKRS, or per year.")
     filters: Mapping[str, str] = field(default_factory=dict)  # a condition per table
 
     mask: tuple[str, ...] = option((), "Masking", "Also mask this FIELD or TABLE-FIELD.")
