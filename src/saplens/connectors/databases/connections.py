@@ -1,0 +1,215 @@
+"""A guest's connections: few, read-only, limited in time, retried when lost, and cancellable."""
+
+import getpass
+import hashlib
+import sqlite3
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Engine, QueuePool, create_engine, event
+from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
+
+from saplens.connectors.databases.addresses import PASSWORD_VARIABLE, Address
+from saplens.connectors.databases.database import AccessError, QueryError, Result
+from saplens.errors import PassingError, SaplensError
+from saplens.settings import Options
+
+RETRY_AFTER = (0.5, 2.0, 8.0)  # seconds
+CODE_ATTRIBUTES = ("sqlstate", "pgcode", "full_code", "sqlite_errorname", "errorcode", "errno")
+
+
+class LoginError(SaplensError):
+    """The user or the password was refused."""
+
+
+class Session:
+    """One transaction, which another thread may stop."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.stopped: SaplensError | None = None
+        self._driver: Any = connection.connection.dbapi_connection
+        self._cursor: Any = None
+        event.listen(connection, "before_cursor_execute", self._remember)
+
+    def _remember(self, _connection: Connection, cursor: object, *_: object) -> None:
+        self.check()
+        self._cursor = cursor
+
+    def check(self) -> None:
+        if self.stopped:
+            raise self.stopped
+
+    def stop(self, reason: SaplensError) -> None:
+        self.stopped = reason
+        ways = (
+            getattr(self._driver, "cancel_safe", None),  # psycopg
+            getattr(self._driver, "cancel", None),  # python-oracledb, hdbcli
+            getattr(self._driver, "interrupt", None),  # sqlite3
+            getattr(self._cursor, "cancel", None),  # pyodbc
+        )
+        if cancel := next(filter(None, ways), None):
+            with suppress(Exception):  # the connection may be gone, and its query with it
+                cancel()
+
+
+class Connections:
+    def __init__(self, address: Address, options: Options) -> None:
+        self.address, self._options = address, options
+        self._slots = threading.Semaphore(options.connections)
+        self._sessions: set[Session] = set()
+        self._closed = threading.Event()
+        self.engine = _engine(address, options)
+        try:
+            self._connect().close()
+        except LoginError:
+            if not (address.lacks_password and sys.stdin and sys.stdin.isatty()):
+                raise
+            self.address = address.with_password(getpass.getpass(f"Password for {address.name}: "))
+            self.engine = _engine(self.address, options)
+            self._connect().close()
+
+    def run(self, work: Callable[[Session], Result]) -> Result:
+        """`work` has one transaction, and starts afresh in another after a passing fault."""
+        for seconds in RETRY_AFTER:
+            with suppress(PassingError), self._session() as session:
+                return work(session)
+            self._closed.wait(seconds)
+        with self._session() as session:
+            return work(session)
+
+    def close(self) -> None:
+        self._closed.set()
+        for session in list(self._sessions):
+            session.stop(self._cancelled())
+        self.engine.dispose()
+
+    def _cancelled(self) -> SaplensError:
+        return SaplensError(f"Reading {self.address.name} was cancelled.")
+
+    def _too_slow(self) -> SaplensError:
+        return SaplensError(
+            f"A query on {self.address.name} was cancelled after {self._options.timeout} s. "
+            "Raise --timeout, or read less with --client or --where."
+        )
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        with self._slots, self._connect() as connection:
+            session = Session(connection)
+            self._sessions.add(session)
+            watchdog = threading.Timer(self._options.timeout, session.stop, [self._too_slow()])
+            watchdog.daemon = True
+            watchdog.start()
+            try:
+                if self._closed.is_set():
+                    raise self._cancelled()
+                for statement in self.address.dialect.opening:
+                    connection.exec_driver_sql(statement)
+                yield session
+                connection.rollback()
+            except BaseException as error:
+                explained = session.stopped or self._explained(error, connection)
+                session.stop(self._cancelled())
+                connection.invalidate()
+                if explained and isinstance(error, Exception):
+                    raise explained from None
+                raise
+            finally:
+                watchdog.cancel()
+                self._sessions.discard(session)
+                if session.stopped:  # a late cancellation must not hit the next query
+                    connection.invalidate()
+
+    def _connect(self) -> Connection:
+        if self._closed.is_set():
+            raise self._cancelled()
+        try:
+            return self.engine.connect()
+        except (SQLAlchemyError, OSError, TypeError, ValueError) as error:
+            raise self._not_connected(error) from None
+
+    def _not_connected(self, error: Exception) -> SaplensError:
+        address, dialect = self.address, self.address.dialect
+        words = " ".join(str(getattr(error, "orig", error)).split())
+        message = f"Cannot connect to {address.name}: {address.without_secrets(words).rstrip('.')}."
+        if dialect.says(dialect.bad_login, words):
+            return LoginError(f"{message} Give the password in {PASSWORD_VARIABLE} or in the URL.")
+        if any(code in words for code in ("DPY-3001", "DPY-3010", "DPY-3015")):
+            return SaplensError(f"{message} This server needs Oracle's client: use --thick.")
+        is_passing = dialect.says(dialect.passing, words) or isinstance(error, ConnectionError)
+        return PassingError(message) if is_passing else SaplensError(message)
+
+    def _explained(self, error: BaseException, connection: Connection) -> SaplensError | None:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        if not isinstance(cause, self.engine.dialect.loaded_dbapi.Error):
+            return None
+        name, dialect, code = self.address.name, self.address.dialect, error_code(cause)
+        lost = connection.invalidated or self.engine.dialect.is_disconnect(
+            cause, connection.connection, None
+        )
+        if lost or dialect.says(dialect.passing, code):
+            return PassingError(f"{name} dropped the connection or the query ({code}). Try again.")
+        if dialect.says(dialect.denied, code):
+            return AccessError(f"{name} denies access ({code}). `saplens check` names the grant.")
+        return QueryError(name, code)
+
+
+def error_code(error: BaseException) -> str:
+    """Such as 42501 or ORA-00942. python-oracledb and pyodbc hold it in the first argument."""
+    first = error.args[0] if error.args else None
+    codes = (getattr(each, name, None) for each in (error, first) for name in CODE_ATTRIBUTES)
+    if code := next(filter(None, codes), None):
+        return str(code)
+    if len(error.args) == 2:
+        numbers = [f"({n})" for n in (229, 230) if f"({n})" in str(error.args[1])]
+        return " ".join([str(first), *numbers])
+    return type(error).__name__
+
+
+def _engine(address: Address, options: Options) -> Engine:
+    url, dialect = address.url, address.dialect
+    arguments: dict[str, Any] = {}
+    if file := address.sqlite_file:
+        if not file.is_file():
+            raise SaplensError(f"There is no SQLite file at {file.absolute()}.")
+        url, arguments["creator"] = url.set(query={}), partial(_open_sqlite, file)
+    elif url.drivername.endswith(f"+{dialect.driver}"):
+        usual = dialect.connect_arguments.items()
+        arguments["connect_args"] = {key: value for key, value in usual if key not in url.query}
+    if options.thick and url.get_backend_name() == "oracle":
+        arguments["thick_mode"] = {"config_dir": url.query.get("config_dir")}
+    try:
+        return create_engine(
+            url,
+            poolclass=QueuePool,
+            pool_size=options.connections,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            **arguments,
+        )
+    except (ImportError, NoSuchModuleError):
+        package = f"'saplens[{dialect.extra}]'" if dialect.extra else "its SQLAlchemy dialect"
+        raise SaplensError(
+            f"The driver for {url.drivername} does not load. Install {package} with pip."
+        ) from None
+    except Exception as error:  # each driver has its own, as for Oracle's missing client libraries
+        words = address.without_secrets(str(error))
+        raise SaplensError(f"Cannot connect to {address.name}: {words}") from None
+
+
+def _open_sqlite(file: Path) -> sqlite3.Connection:
+    uri = f"{file.absolute().as_uri()}?mode=ro"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    connection.create_function("md5", 1, _md5, deterministic=True)
+    connection.execute("SELECT 1 FROM sqlite_master LIMIT 1")  # fails here if it is no database
+    return connection
+
+
+def _md5(text: str) -> str:
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,94 @@
+"""What differs between database products, as data. SQL expressions are in `connectors.forms`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Dialect:
+    driver: str = ""  # for a URL that names none
+    extra: str = ""  # of saplens, which installs that driver
+    connect_arguments: Mapping[str, object] = field(default_factory=dict)
+    opening: tuple[str, ...] = ()  # statements that begin each transaction
+    estimates: str = ""  # table names and their rows, from the statistics of :schema
+    sets_per_query: int = 1  # columns that one GROUPING SETS query counts, in place
+    groups_lobs: bool = True
+    grant: str = "GRANT SELECT ON {table} TO {user}"
+    # Patterns for an error's code or, while connecting, its text:
+    passing: str = "(?!)"
+    denied: str = "(?!)"
+    bad_login: str = "(?i)password|login|authenticat|credential"
+
+    def says(self, pattern: str, text: str) -> bool:
+        return re.search(pattern, text) is not None
+
+
+GENERIC = Dialect()
+MYSQL = Dialect(opening=("START TRANSACTION READ ONLY",), denied="^114[23]$", passing="^1213$")
+DIALECTS = {
+    "oracle": Dialect(
+        driver="oracledb",
+        connect_arguments={"program": "saplens"},
+        opening=("SET TRANSACTION READ ONLY", "ALTER SESSION SET NLS_COMP = BINARY"),
+        estimates="SELECT table_name, num_rows FROM all_tables WHERE owner = :schema",
+        sets_per_query=30,
+        groups_lobs=False,
+        # ORA-01555: the snapshot is too old. ORA-01466: the table changed after it was taken.
+        passing=r"DPY-(4011|6005)|ORA-(00018|00020|01033|01034|01089|01466|01555|0311[34]|125\d\d)",
+        denied="ORA-(00942|01031|41900)",
+        bad_login="ORA-(01005|01017|28000|28001)|DPY-4001",
+    ),
+    "postgresql": Dialect(
+        driver="psycopg",
+        extra="postgres",
+        connect_arguments={
+            "application_name": "saplens",
+            "client_encoding": "utf8",
+            "connect_timeout": 20,
+        },
+        opening=(
+            "SET TRANSACTION READ ONLY",
+            "SET LOCAL standard_conforming_strings = on; SET LOCAL DateStyle = ISO; "
+            "SET LOCAL TimeZone = UTC; SET LOCAL bytea_output = hex; "
+            "SET LOCAL extra_float_digits = 3",
+        ),
+        estimates=(
+            "SELECT relname, reltuples FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE nspname = :schema AND relkind IN ('r', 'm', 'p', 'f') AND reltuples >= 0"
+        ),
+        sets_per_query=30,
+        passing=(
+            "^(08|57P0[123]|53300|40001|40P01)|Connection refused|timeout expired|too many"
+            "|system is (starting up|shutting down|in recovery|not yet)|closed the connection"
+        ),
+        denied="^42501$",
+        grant="GRANT USAGE ON SCHEMA {schema} TO {user}; GRANT SELECT ON {table} TO {user}",
+    ),
+    "hana": Dialect(
+        driver="hdbcli",
+        extra="hana",
+        opening=("SET TRANSACTION READ ONLY",),
+        estimates="SELECT table_name, record_count FROM sys.m_tables WHERE schema_name = :schema",
+        sets_per_query=30,
+        groups_lobs=False,
+        passing=r"-10(108|709|807)\b|^133$",
+        denied="^258$",
+    ),
+    "mssql": Dialect(
+        driver="pyodbc",
+        extra="mssql",
+        estimates=(
+            "SELECT t.name, SUM(p.rows) FROM sys.tables t "
+            "JOIN sys.partitions p ON p.object_id = t.object_id AND p.index_id < 2 "
+            "WHERE SCHEMA_NAME(t.schema_id) = :schema GROUP BY t.name"
+        ),
+        passing=r"\b(08S01|08001|HYT00|40001)\b",
+        denied=r"\((229|230)\)",
+        bad_login=r"\b28000\b",
+    ),
+    "sqlite": Dialect(opening=("PRAGMA query_only = ON",), passing="^SQLITE_(BUSY|LOCKED)"),
+    "mysql": MYSQL,
+    "mariadb": MYSQL,
+    "spark": Dialect(extra="spark", sets_per_query=30),
+}

@@ -1,0 +1,83 @@
+"""A database that SQLAlchemy reaches."""
+
+import copy
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing, suppress
+
+import pyarrow as pa
+from sqlalchemy import text
+
+from saplens.connectors.databases import batches
+from saplens.connectors.databases.addresses import Address
+from saplens.connectors.databases.catalogue import Catalogue
+from saplens.connectors.databases.connections import Connections, Session
+from saplens.connectors.databases.database import (
+    AccessError,
+    Batches,
+    Database,
+    QueryError,
+    Result,
+    Stored,
+    stored,
+)
+from saplens.connectors.statements import Statement
+from saplens.settings import Options
+
+
+class Server(Database):
+    def __init__(self, address: Address, options: Options) -> None:
+        self.name, self.dialect = address.name, address.dialect
+        self._connections = Connections(address, options)
+        self._sql_dialect = self._connections.engine.dialect
+        self._user = address.url.username
+        version = ".".join(map(str, self._sql_dialect.server_version_info or ()))
+        self.product = f"{self._sql_dialect.name} {version}"
+        try:
+            self.schema = self._catalogue(lambda catalogue: catalogue.sap_schema(options.schema))
+        except BaseException:
+            self.close()
+            raise
+
+    def tables(self) -> list[str]:
+        return self._catalogue(lambda catalogue: catalogue.tables(self.schema))
+
+    def describe(self, table: str) -> Stored:
+        columns = self._catalogue(lambda catalogue: catalogue.columns(self.schema, table))
+        return stored(table, self.schema, columns)
+
+    def estimates(self) -> Mapping[str, int]:
+        def read(session: Session) -> dict[str, int]:
+            rows = session.connection.execute(text(self.dialect.estimates), {"schema": self.schema})
+            return {table: int(number) for table, number in rows if number is not None}
+
+        # Statistics may be closed to this login. The limits then hold while the rows arrive.
+        with suppress(AccessError, QueryError):
+            return self._connections.run(read) if self.dialect.estimates else {}
+        return {}
+
+    def fetch(
+        self,
+        statement: Statement,
+        consume: Callable[[Batches], Result],
+        expected: pa.Schema | None = None,
+    ) -> Result:
+        def stream(session: Session) -> Generator[pa.Table]:
+            for batch in batches.from_cursor(session.connection, statement, expected):
+                session.check()
+                yield batch
+
+        def work(session: Session) -> Result:
+            with closing(stream(session)) as answer:
+                return consume(answer)
+
+        return self._connections.run(work)
+
+    def sql(self, statement: Statement, expected: pa.Schema | None = None) -> str:
+        dialect = copy.copy(self._sql_dialect)
+        return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _catalogue(self, ask: Callable[[Catalogue], Result]) -> Result:
+        return self._connections.run(lambda session: ask(Catalogue(session.connection)))

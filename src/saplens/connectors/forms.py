@@ -1,0 +1,68 @@
+"""SQL that differs by dialect, declared as templates. DuckDB reads PostgreSQL's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, Unicode, literal
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import NullType, TypeEngine
+
+Expression = ColumnElement[Any]
+
+
+class Form:
+    """A template with {0}, {1} for its arguments, and others for dialects by name."""
+
+    def __init__(self, usual: str, /, type_: TypeEngine[Any] | None = None, **special: str) -> None:
+        self._templates, self._type = {"": usual, **special}, type_ or NullType()
+
+    def __call__(self, *arguments: Expression) -> Expression:
+        return _Filled(self._templates, self._type, *arguments)
+
+
+class _Filled(FunctionElement[Any]):
+    name = "form"
+    inherit_cache = False  # the cache's key would not tell one template from another
+
+    def __init__(
+        self, templates: Mapping[str, str], type_: TypeEngine[Any], *arguments: Expression
+    ) -> None:
+        super().__init__(*arguments)
+        self.templates, self.type = templates, type_
+
+
+@compiles(_Filled)
+def _fill(element: _Filled, compiler: SQLCompiler, **keywords: Any) -> str:
+    template = element.templates.get(compiler.dialect.name, element.templates[""])
+    arguments = [compiler.process(each, **keywords) for each in element.clauses]
+    return compiler.post_process_text(template).format(*arguments)
+
+
+def text_value(value: str) -> Expression:
+    return literal(value, Unicode())
+
+
+AS_TEXT = Form(
+    "CAST({0} AS VARCHAR)",
+    Unicode(),
+    oracle="TO_CHAR({0})",
+    hana="TO_NVARCHAR({0})",
+    mssql="CAST({0} AS NVARCHAR(4000))",
+    mysql="CAST({0} AS CHAR)",
+    mariadb="CAST({0} AS CHAR)",
+    spark="CAST({0} AS STRING)",
+    databricks="CAST({0} AS STRING)",
+    bigquery="CAST({0} AS STRING)",
+)
+DIGEST = Form(
+    "md5({0})",
+    Unicode(),
+    oracle="RAWTOHEX(STANDARD_HASH({0}, 'MD5'))",
+    hana="BINTOHEX(HASH_MD5(TO_BINARY({0})))",
+    mssql="CONVERT(CHAR(32), HASHBYTES('MD5', {0}), 2)",
+    bigquery="TO_HEX(md5({0}))",
+)
+BLANKS = Form("('', ' ')", oracle="(' ')")  # Oracle's '' is NULL, and NOT IN (NULL) finds nothing
+TEXT_AS_NUMBER = Form("CAST(CASE TRIM({0}) WHEN '' THEN '0' ELSE {0} END AS DECIMAL(38, 14))")

@@ -1,0 +1,202 @@
+"""Which columns and rows of a table are profiled, for files and databases alike.
+
+Planning needs only the column names. SQLAlchemy loads when rows must be chosen.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.connectors import conditions, replicas
+from saplens.connectors.dataset import Reading
+from saplens.connectors.local import LocalDataset
+from saplens.connectors.source import Request
+from saplens.connectors.workspace import Rows, Workspace
+from saplens.definitions import FieldDefinition, TableDefinition, find_name, name_key
+from saplens.errors import SaplensError
+from saplens.masking import is_secret
+from saplens.results import Finding, Severity
+from saplens.settings import Options
+
+if TYPE_CHECKING:
+    from sqlalchemy import FromClause
+
+CLIENT_FIELDS = ("MANDT", "CLIENT", "RCLNT")
+CURRENT, DELETED, SUPERSEDED = 0, 1, 2
+REASONS = {DELETED: "deleted", SUPERSEDED: "superseded"}
+
+
+class Selection:
+    """`schema` has the source's own column names, each once."""
+
+    def __init__(self, schema: pa.Schema, request: Request, options: Options) -> None:
+        self.schema, self.request, self.options = schema, request, options
+        named, self._collisions = _field_names(schema.names, request.definition)
+        undefined = [column for field, column in named.items() if not self.declared(field)]
+        self.replica = replicas.recognise(undefined, is_sap_table=len(undefined) < len(named))
+        secrets = [f for f in named if is_secret(request.table, f, self.declared(f))]
+        self.readable = {field: named[field] for field in named if field not in secrets}
+        wanted = named.keys() if request.fields is None else set(request.fields)
+        self.withheld = tuple(field for field in secrets if field in wanted)
+        self.columns = {
+            field: column
+            for field, column in self.readable.items()
+            if field in wanted and column not in self.replica.columns
+        }
+        self.condition: tuple[conditions.Token, ...] = ()
+        if request.where:
+            self.condition = conditions.parse(request.where, request.table, self.readable, secrets)
+
+    @classmethod
+    def of_current_rows(cls, schema: pa.Schema, definition: TableDefinition) -> Selection:
+        """For `Source.relation`, which knows no client, filter or sample."""
+        return cls(schema, Request(definition.name, definition), Options())
+
+    def declared(self, field: str) -> FieldDefinition | None:
+        return self.request.definition.field(field) if self.request.definition else None
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The key's fields, if the dictionary gives them and the source has them all."""
+        key = self.request.definition.key if self.request.definition else ()
+        return key if all(field in self.readable for field in key) else ()
+
+    @property
+    def client_field(self) -> str | None:
+        """The field that `--client` applies to."""
+        definition = self.request.definition
+        if self.options.client is None or self.request.table == "T000":
+            return None
+        known = (definition.client_field,) if definition and definition.key else CLIENT_FIELDS
+        return next((field for field in known if field in self.readable), None)
+
+    @property
+    def has_versions(self) -> bool:
+        return bool(self.replica.version and self.key) and not self.options.all_rows
+
+    @property
+    def sets_aside(self) -> bool:
+        return self.has_versions or (bool(self.replica.deleted) and not self.options.all_rows)
+
+    @property
+    def needs_query(self) -> bool:
+        """False where every row counts, and `columns` says all there is to do."""
+        return bool(self.sets_aside or self.client_field or self.condition or self.request.sample)
+
+    def relation(self, table: FromClause) -> FromClause:
+        """The selected rows under SAP's field names. `table.c` has the source's names as keys."""
+        from saplens.connectors.statements import selected_rows
+
+        return selected_rows(self, table)
+
+    def dataset(self, rows: Rows, workspace: Workspace, reading: Reading) -> LocalDataset:
+        """Select from rows on this machine. `reading` is what the caller found; it is added to."""
+        request = self.request
+        if not self.needs_query:
+            reading = self.described(reading)
+            return LocalDataset(
+                request.table, request.definition, rows, workspace, reading, self.columns
+            )
+        import duckdb
+
+        from saplens.connectors.statements import scan
+
+        states: Counter[int] = Counter()
+        try:
+            batches = workspace.query(scan(self, workspace.relation(rows)))
+            rows = workspace.keep(self.current(_with_schema(batches), states))
+        except (duckdb.ProgrammingError, duckdb.DataError, OSError) as error:
+            # A fault in a later batch reaches us through Arrow, as an OSError without a number.
+            if not self.condition or getattr(error, "errno", None):
+                raise
+            raise self.bad_filter(type(error).__name__) from None
+        reading = self.described(reading, states)
+        return LocalDataset(request.table, request.definition, rows, workspace, reading)
+
+    def described(self, reading: Reading, states: Counter[int] | None = None) -> Reading:
+        """Add what the selection did. `states` counts rows as CURRENT, DELETED or SUPERSEDED."""
+        states = states or Counter()
+        set_aside = {reason: states[state] for state, reason in REASONS.items() if states[state]}
+        sample = self.request.sample
+        return replace(
+            reading,
+            notes=(*reading.notes, *self._notes()),
+            set_aside={**reading.set_aside, **set_aside},
+            findings=(*reading.findings, *self._findings()),
+            withheld=self.withheld,
+            sampled=sample is not None and states[CURRENT] > sample,
+        )
+
+    def bad_filter(self, code: str) -> SaplensError:
+        """The engine's own words are left out: they quote the filter, and values from the table."""
+        return SaplensError(
+            f"The filter on {self.request.table} failed ({code}). Check its syntax and functions, "
+            "and compare codes and dates with text in single quotes: BUDAT >= '20240101'."
+        )
+
+    def current(self, batches: Iterable[pa.Table], states: Counter[int]) -> Iterator[pa.Table]:
+        """The selected rows in the answer to `statements.scan`. Counts all rows into `states`."""
+        width, sample, taken = len(self.columns), self.request.sample, 0
+        for batch in batches:
+            if self.sets_aside:
+                marks = [column.cast(pa.int64()) for column in batch.columns[width:]]
+                for state in REASONS:
+                    if not sample:
+                        states[state] += pc.sum(pc.equal(marks[0], state)).as_py() or 0
+                    elif batch.num_rows:
+                        states[state] = marks[state][0].as_py()
+                batch = batch.filter(pc.equal(marks[0], CURRENT))
+            states[CURRENT] += batch.num_rows
+            batch = batch.slice(0, sample - taken) if sample else batch
+            taken += batch.num_rows
+            yield batch.select(range(width)).rename_columns(list(self.columns))
+
+    def _notes(self) -> Iterator[str]:
+        replica, definition = self.replica, self.request.definition
+        if replica.columns:
+            yield f"A replica by {replica.loader}. Left out: {', '.join(replica.columns)}."
+        if replica.columns and not self.options.all_rows and not self.has_versions:
+            missing = "its key is unknown" if replica.version else "nothing orders its changes"
+            yield f"Older versions of a row may be among those profiled, because {missing}."
+        if self.options.client and definition and definition.client_field and not self.client_field:
+            yield f"--client was not applied: the source lacks {definition.client_field}."
+
+    def _findings(self) -> Iterator[Finding]:
+        for field, wanted in self._collisions.items():
+            if field in self.columns:
+                message = f"Another column also spells {wanted}, so this one is shown as {field}."
+                table = self.request.table
+                yield Finding(table, field, "name_collision", Severity.WARNING, 0, message)
+
+
+def _with_schema(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    """A reader's batches, after an empty one, so that no rows still have their columns."""
+    yield reader.schema.empty_table()
+    yield from map(pa.table, reader)
+
+
+def _field_names(
+    columns: Sequence[str], definition: TableDefinition | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Columns by field name, and for each renamed loser of a collision the name it wanted."""
+    alike = defaultdict(list)
+    for field in definition.fields if definition else ():
+        alike[name_key(field.name)].append(field.name)
+    rivals = defaultdict(list)
+    for column in columns:
+        rivals[find_name(column, alike[name_key(column)]) or column.upper()].append(column)
+    field_of, collisions = {}, {}
+    for wanted, group in rivals.items():
+        winner = group[0] if len(group) == 1 else find_name(wanted, group) or group[0]
+        field_of[winner] = wanted
+        for column in (each for each in group if each != winner):
+            names = (f"{wanted}_{number}" for number in range(2, len(columns) + 2))
+            field_of[column] = next(n for n in names if n not in rivals and n not in collisions)
+            collisions[field_of[column]] = wanted
+    return {field_of[column]: column for column in columns}, collisions
