@@ -1,0 +1,1 @@
+"""Keys, dependencies and foreign keys that only the rows can tell."""
