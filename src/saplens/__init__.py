@@ -10,6 +10,9 @@ _MODULE_OF = {
     "SaplensError": "saplens.errors",
     "Profile": "saplens.steps.api",
     "profile": "saplens.steps.api",
+    "import_mapping": "saplens.steps.decisions",
+    "export_dbt": "saplens.steps.export",
+    "export_ddl": "saplens.steps.export",
 }
 __all__ = list(_MODULE_OF)
 

@@ -111,6 +111,7 @@ class ColumnProfile:
     totals: tuple[Total, ...] = ()
     masked: str = ""  # why no value is shown
     unreliable: str = ""  # why the figures cannot be trusted
+    copy_of: str = ""  # an earlier field that holds the same value in every row
 
     @property
     def filled(self) -> int:
@@ -143,6 +144,10 @@ class Finding:
     count: int  # rows affected
     message: str  # plain words; values go in `examples`, which masking empties
     examples: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        return f"{self.table}-{self.field}" if self.field else self.table
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from saplens.cli import profiling
-from saplens.errors import ExitCode, SaplensError
+from saplens.cli import export, mapping, profiling
+from saplens.errors import ExitCode, reason_for
 
 app = typer.Typer(
     help="Profile SAP tables with their dictionary, and design the warehouse from what is there.",
@@ -14,11 +14,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, passwords among them
 )
 app.add_typer(profiling.commands)
+app.add_typer(mapping.commands, name="mapping")
+app.add_typer(export.commands, name="export")
 
 
 def main() -> None:
     try:
         app()
-    except (SaplensError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except Exception as error:
+        typer.echo(f"Error: {reason_for(error)}", err=True)
         sys.exit(ExitCode.BAD_INPUT)

@@ -1,0 +1,1 @@
+"""The decided design as code: a dbt project, or DDL."""

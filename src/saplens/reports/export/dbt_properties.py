@@ -1,0 +1,113 @@
+"""The YAML of a dbt project: sources, descriptions and tests.
+
+A test is an error only where the profile proves that it passes. Otherwise it is a warning.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from saplens.reports.export.dbt_models import SOURCE
+from saplens.reports.export.jinja import literal, verbatim
+from saplens.reports.mapping.design import ColumnDesign, TableDesign
+from saplens.reports.mapping.targets import Rule, is_key
+from saplens.results import Join
+
+Node = dict[str, Any]  # as dbt's documentation describes it
+
+
+def sources_yaml(sources: Mapping[str, str], tables: Sequence[TableDesign]) -> str:
+    descriptions = {table.profile.name: table.description for table in tables}
+    source = {
+        "name": SOURCE,
+        "database": "{{ var('sap_database', target.database) }}",
+        "schema": "{{ var('sap_schema', target.schema) }}",
+        "quoting": {"identifier": True},
+        "tables": [
+            {
+                "name": name,
+                "identifier": _identifier(table),
+                "description": verbatim(descriptions.get(table, table)),
+            }
+            for table, name in sources.items()
+        ],
+    }
+    return _dump({"version": 2, "sources": [source]})
+
+
+def model_yaml(table: TableDesign, joins: Sequence[Join], models: Mapping[str, TableDesign]) -> str:
+    """`joins` are those of which `table` is the child."""
+    references: dict[str, list[Node]] = {}
+    for join in joins:
+        if join.parent in models and (test := _reference(join, table, models[join.parent])):
+            references.setdefault(join.field, []).append(test)
+    columns = [
+        {
+            "name": column.name,
+            "quote": True,
+            "description": verbatim(column.description),
+            "config": {"meta": {"sensitive": True}} if column.profile.masked else None,
+            "data_tests": [*_column_tests(table, column), *references.get(column.field, ())],
+        }
+        for column in table.kept
+    ]
+    model = {
+        "name": table.name,
+        "description": verbatim(table.description),
+        "data_tests": list(_key_tests(table)),
+        "columns": list(map(_filled, columns)),
+    }
+    return _dump({"version": 2, "models": [_filled(model)]})
+
+
+def _identifier(table: str) -> str:
+    """dbt quotes this name, but doesn't double the quotes inside it."""
+    name = literal(table.replace('"', '""')).replace("'", r"\x27").replace('"', "'", 1)[:-1] + "'"
+    default = f"{name} | lower if var('sap_lower_case', false) else {name}"
+    return f"{{{{ var('sap_tables', {{}}).get({name}, {default}) }}}}"
+
+
+def _key_tests(table: TableDesign) -> Iterator[Node]:
+    if table.key:
+        names = [column.name for column in table.key]
+        yield _test("sap_unique", f"{table.name}_key", table.key_holds, columns=names)
+
+
+def _column_tests(table: TableDesign, column: ColumnDesign) -> Iterator[Node]:
+    name, profile = f"{table.name}_{column.name}", column.profile
+    if is_key(profile):
+        yield _test("not_null", f"{name}_not_null", table.fully_profiled and not column.may_be_null)
+    fixed = profile.definition.fixed_values if profile.definition else ()
+    allowed = [each.low for each in fixed if each.low]
+    # dbt pastes these into SQL and renders them as Jinja, so it gets only plain codes.
+    plain = all(map(str.isalnum, allowed)) and not any(each.high for each in fixed)
+    if allowed and plain and column.target.rule is Rule.TEXT:
+        holds = profile.has_all_values and set(profile.values.values) <= {"", *allowed}
+        proven = table.fully_profiled and holds
+        yield _test("accepted_values", f"{name}_accepted_values", proven, values=allowed)
+
+
+def _reference(join: Join, child: TableDesign, parent: TableDesign) -> Node | None:
+    """Always a warning: SAP itself enforces no foreign key."""
+    own, theirs = ({each.field: each.name for each in table.kept} for table in (child, parent))
+    kept = all(pair.child in own and pair.parent in theirs for pair in join.pairs)
+    if not kept or join.field not in own or join.constants:
+        return None
+    on = {theirs[pair.parent]: own[pair.child] for pair in join.pairs}
+    name = f"{child.name}_{own[join.field]}_in_{parent.name}"
+    return _test("sap_refers_to", name, False, to=f"ref('{parent.name}')", on=on)
+
+
+def _test(kind: str, name: str, proven: bool, **arguments: object) -> Node:
+    config = None if proven else {"severity": "warn"}
+    return {kind: _filled({"name": name, "arguments": arguments, "config": config})}
+
+
+def _filled(node: Node) -> Node:
+    return {key: value for key, value in node.items() if value}
+
+
+def _dump(node: Node) -> str:
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(node, Dumper=dumper, sort_keys=False, allow_unicode=True, width=200)

@@ -1,0 +1,1 @@
+"""The proposed design of each column, and the sheet on which people decide it."""

@@ -1,0 +1,148 @@
+"""A run and the decisions about it, as one design. The sheet, dbt and DDL all show this."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from saplens.profiling.joins.currency import unit_source
+from saplens.reports.mapping.names import claim, final_names, proposed_names, slug
+from saplens.reports.mapping.targets import Rule, Target, is_amount, is_key, target_of
+from saplens.reports.mapping.verdicts import Judgement, judge
+from saplens.results import ColumnProfile, Join, Run, TableProfile
+from saplens.store.decisions import DROP, KEEP, LONGEST_NAME, Decision, Decisions
+from saplens.store.decisions_merge import describe
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnDesign:
+    profile: ColumnProfile
+    judgement: Judgement
+    decided: Decision
+    name: str
+    target: Target
+    name_clash: str = ""
+
+    @property
+    def field(self) -> str:
+        return self.profile.field
+
+    @property
+    def kept(self) -> bool:
+        return (self.decided.decision or self.judgement.proposal) == KEEP
+
+    @property
+    def attention(self) -> str:
+        return "\n".join(filter(None, (*map(str, self.decided.unapplied), self.name_clash)))
+
+    @property
+    def description(self) -> str:
+        origin = f"{self.profile.table}-{self.field}"
+        if self.target.rule in (Rule.AMOUNT, Rule.STORED_AMOUNT):
+            origin += f", {self.target.conversion}"
+        label = self.profile.business_name
+        return f"{f'{label} ({origin})' if label else origin}\n{self.decided.comment}".strip()
+
+    @property
+    def may_be_null(self) -> bool:
+        """Whether a profiled row of this key field comes out of its conversion as NULL."""
+        column, rule = self.profile, self.target.rule
+        lost = column.invalid if rule not in (Rule.KEY, Rule.DIGITS) else 0
+        return bool(column.nulls or lost or (rule is Rule.DATE and column.initial))
+
+
+@dataclass(frozen=True)
+class TableDesign:
+    profile: TableProfile
+    name: str
+    columns: tuple[ColumnDesign, ...]
+    client: str = ""  # the only one that is loaded, if any
+
+    @property
+    def kept(self) -> list[ColumnDesign]:
+        return [column for column in self.columns if column.kept]
+
+    @property
+    def description(self) -> str:
+        table = self.profile
+        return f"{table.description} ({table.name})" if table.description else table.name
+
+    @property
+    def client_field(self) -> str | None:
+        field = self.profile.definition.client_field if self.profile.definition else None
+        return field if field and self.profile.column(field) else None
+
+    @property
+    def key(self) -> list[ColumnDesign]:
+        """The columns that identify a row. There are none if one of them is missing."""
+        needed = set(self.profile.definition.key if self.profile.definition else ())
+        key = [column for column in self.kept if is_key(column.profile)]
+        missing = needed - {column.field for column in key}
+        return key if missing <= ({self.client_field} if self.client else set()) else []
+
+    @property
+    def fully_profiled(self) -> bool:
+        return not (self.profile.sampled or self.profile.filter or self.profile.filter_digest)
+
+    @property
+    def key_holds(self) -> bool:
+        """Whether the profile proves that the converted key is unique and never NULL."""
+        repeated = any(finding.check == "duplicate_key" for finding in self.profile.findings)
+        doubtful = any(each.may_be_null or each.profile.unreliable for each in self.key)
+        return bool(self.key) and self.fully_profiled and not repeated and not doubtful
+
+    @property
+    def problems(self) -> list[str]:
+        """Edits that wait for somebody to settle them."""
+        problems = []
+        for column in self.columns:
+            problems += [describe(column.decided, each) for each in column.decided.unapplied]
+            if column.name_clash:
+                problems.append(f"{self.profile.name}-{column.field}: {column.name_clash}")
+        return problems
+
+
+def design(run: Run, decisions: Decisions, client: str = "") -> list[TableDesign]:
+    joins: dict[str, list[Join]] = defaultdict(list)
+    for join in run.joins:
+        joins[join.child].append(join)
+    taken: set[str] = set()
+    return [
+        TableDesign(
+            table,
+            claim(f"stg_{slug(table.name) or 'table'}"[:LONGEST_NAME], taken),
+            _columns(table, decisions, _joins_within_two_steps(table.name, joins)),
+            client or run.client,
+        )
+        for table in run.tables
+    ]
+
+
+def _joins_within_two_steps(table: str, joins: Mapping[str, Sequence[Join]]) -> list[Join]:
+    """All that `unit_source` looks at, so that its time doesn't grow with the run."""
+    near = dict.fromkeys([table, *(join.parent for join in joins.get(table, ()))])
+    return [join for name in near for join in joins.get(name, ())]
+
+
+def _columns(
+    table: TableProfile, decisions: Decisions, joins: Sequence[Join]
+) -> tuple[ColumnDesign, ...]:
+    keys = [(table.name, column.field) for column in table.columns]
+    decided = {key[1]: decisions.get(key) or Decision(*key) for key in keys}
+    dropped = {field for field, each in decided.items() if each.decision == DROP}
+    proposed = proposed_names(table.columns)
+    wished = {field: each.target_name for field, each in decided.items()}
+    names = final_names(proposed, wished)
+    owners = {name.lower(): field for field, name in names.items()}
+    designs = []
+    for column in table.columns:
+        field, clash = column.field, ""
+        wanted = wished[field] or proposed[field]
+        if wanted != names[field] and field not in dropped:
+            clash = (
+                f'The Target Name "{wanted}" is a duplicate: {owners[wanted.lower()]} has it,'
+                f' so {field} is "{names[field]}" until you rename one of them.'
+            )
+        currency = unit_source(table, field, joins) if is_amount(column) else None
+        judgement, target = judge(table, column, dropped), target_of(column, currency)
+        designs.append(ColumnDesign(column, judgement, decided[field], names[field], target, clash))
+    return tuple(designs)

@@ -1,0 +1,88 @@
+"""A stored run and its decisions as a dbt project or as DDL."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from saplens.errors import SaplensError
+from saplens.reports.export.dbt import write_project
+from saplens.reports.export.ddl import ddl
+from saplens.reports.mapping.design import TableDesign
+from saplens.reports.mapping.targets import Rule
+from saplens.results import Run
+from saplens.settings import DEFAULT_OUT, Options
+from saplens.steps.mapping import decided_design
+from saplens.store.runs import LATEST, RunStore
+from saplens.store.text_files import write_whole
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    tables: int
+    columns: int
+    dropped: int
+    warnings: tuple[str, ...]
+
+
+def export_dbt(
+    to: str | Path | None = None,
+    out: str | Path = DEFAULT_OUT,
+    *,
+    run: str = LATEST,
+    client: str | int | None = None,
+) -> Export:
+    """Write sources, staging models, descriptions and tests, by default to `out`/dbt."""
+    stored, tables, warnings = _designed(Path(out), run, client)
+    folder = Path(to or Path(out, "dbt"))
+    write_project(folder, tables, stored.joins)
+    clients = {value for table in stored.tables for value in table.clients.values}
+    if len(clients) > 1 and not tables[0].client:
+        listed = ", ".join(sorted(clients))
+        warnings.append(f"The models hold the clients {listed}. Choose one with --client.")
+    return _summary(folder, tables, warnings)
+
+
+def export_ddl(
+    dialect: str,
+    to: str | Path | None = None,
+    out: str | Path = DEFAULT_OUT,
+    *,
+    run: str = LATEST,
+    client: str | int | None = None,
+) -> Export:
+    """Write commented tables for postgresql, oracle or duckdb, by default under `out`/ddl."""
+    _, tables, warnings = _designed(Path(out), run, client)
+    text = ddl(tables, dialect)
+    path = Path(to or Path(out, "ddl", f"{dialect.lower()}.sql"))
+    if path.exists() and path.suffix.lower() not in (".sql", ".ddl"):
+        raise SaplensError(f"{path} exists and is no SQL file. Give --to a path that ends in .sql.")
+    write_whole(path, text)
+    return _summary(path, tables, warnings)
+
+
+def _designed(
+    out: Path, run_id: str, client: str | int | None
+) -> tuple[Run, list[TableDesign], list[str]]:
+    run, chosen = RunStore(out).load(run_id), Options.of(client=client).client or ""
+    if chosen and run.client not in ("", chosen):
+        raise SaplensError(f"This run profiled client {run.client}. Profile {chosen} to export it.")
+    clients = {value for table in run.tables for value in table.clients.values}
+    if chosen and clients and chosen not in clients:
+        raise SaplensError(f"This run has no client {chosen}, only {', '.join(sorted(clients))}.")
+    tables, warnings = decided_design(run, out, chosen)
+    if not any(table.kept for table in tables):
+        raise SaplensError(f"Run {run.id} has no column to keep, so there is nothing to export.")
+    warnings += [f"{each.table} is left out, as its profile failed." for each in run.failures]
+    for table in tables:
+        if stored := [c.field for c in table.kept if c.target.rule is Rule.STORED_AMOUNT]:
+            warnings.append(
+                f"{table.profile.name}: no currency was found for {', '.join(stored)}, so yen and"
+                " the like stay as stored. Profile it with the table that holds its currency."
+            )
+    return run, tables, warnings
+
+
+def _summary(path: Path, tables: list[TableDesign], warnings: list[str]) -> Export:
+    kept = [len(table.kept) for table in tables]
+    dropped = sum(len(table.columns) for table in tables) - sum(kept)
+    return Export(path, sum(map(bool, kept)), sum(kept), dropped, tuple(warnings))
