@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from saplens.cli import export, mapping, profiling
+from saplens.cli import enrichment, export, mapping, profiling, search
 from saplens.errors import ExitCode, reason_for
 
 app = typer.Typer(
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, passwords among them
 )
 app.add_typer(profiling.commands)
+app.add_typer(search.commands)
+app.add_typer(enrichment.commands)
 app.add_typer(mapping.commands, name="mapping")
 app.add_typer(export.commands, name="export")
 

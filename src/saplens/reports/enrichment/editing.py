@@ -99,11 +99,13 @@ def _checked_names(content: bytes, path: Path) -> list[str]:
 
 def _values_only(content: bytes) -> Workbook:
     """An .xls, .xlsb or .ods file."""
-    source, book = CalamineWorkbook.from_filelike(BytesIO(content)), Workbook()
+    source = CalamineWorkbook.from_filelike(BytesIO(content))
+    book = Workbook()
     book.remove(book.worksheets[0])
     for name in source.sheet_names:
         sheet = book.create_sheet(name)
-        rows = source.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        read = source.get_sheet_by_name(name, load_merged_cells=False)
+        rows = read.to_python(skip_empty_area=False)
         for row, values in enumerate(rows, 1):
             for column, value in enumerate(values, 1):
                 if value != "":

@@ -67,13 +67,13 @@ def _layout(sheet: str, grid: Grid, fields: Fields) -> Layout | None:
     first_rows: dict[int, dict[str, int]] = defaultdict(dict)
     for row, values in enumerate(grid[:ROWS_TO_SEARCH]):
         for column, value in enumerate(values):
-            if field := fields.named(value):
+            # A header such as Name may be a field's name too, so it is no evidence.
+            if (field := fields.named(value)) and not FIELD_HEADER.fullmatch(field.name):
                 first_rows[column].setdefault(field.name, row)
     if not first_rows:
         return None
     column = max(sorted(first_rows), key=lambda each: len(first_rows[each]))
-    matched = len(first_rows[column])
-    if matched == 1 < len(first_rows):
+    if len(first_rows[column]) == 1 < len(first_rows):
         return None  # the fields run across the top: these are a table's rows, not its profile
     header = _header_row(grid, column, min(first_rows[column].values()))
     start = 0 if header is None else header + 1
@@ -84,23 +84,23 @@ def _layout(sheet: str, grid: Grid, fields: Fields) -> Layout | None:
     used = [grid[row] for row in rows] + [repeated or ()]
     filled = {index for values in used for index, value in enumerate(values) if text_of(value)}
     foreign = _foreign_rows(grid, header, rows, fields.table.name)
-    return Layout(sheet, header, column, rows, tuple(sorted(filled - {column})), foreign, matched)
+    matched = {fields.named(grid[row][column]) for row in rows if row not in foreign} - {None}
+    others = tuple(sorted(filled - {column}))
+    return Layout(sheet, header, column, rows, others, foreign, len(matched))
 
 
 def _header_row(grid: Grid, column: int, first_match: int) -> int | None:
     """Above the first known field stand titles, the header, and perhaps unknown fields."""
     wide = [
         row
-        for row in range(first_match + 1)
+        for row in range(first_match)
         if 2 * _width(grid[row]) >= _width(grid[first_match])
         and all(isinstance(value, str | None) for value in grid[row])
     ]
-    # The first match itself is the header if the table has a field called NAME.
-    for row in sorted(wide, key=lambda row: (-_width(grid[row]), row == first_match, -row)):
-        if (caption := text_of(grid[row][column])) and FIELD_HEADER.fullmatch(caption):
-            return row
-    above = [row for row in wide if row < first_match]
-    return max(above, key=lambda row: _width(grid[row]), default=None)
+    captioned = [row for row in wide if FIELD_HEADER.fullmatch(text_of(grid[row][column]) or "?")]
+    candidates = reversed(captioned) if captioned else wide
+    best = max(candidates, key=lambda row: _width(grid[row]), default=None)
+    return None if best is None else grid.index(grid[best])  # a header may be repeated
 
 
 def _width(values: Sequence[object]) -> int:

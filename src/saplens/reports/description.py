@@ -1,0 +1,95 @@
+"""A table's definition, laid out for people."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+from saplens.definitions import FieldDefinition, FixedValue, TableDefinition
+from saplens.dictionary.foreign_keys import ForeignKey
+from saplens.dictionary.shortlist import DELIVERY_CLASSES, STRUCTURES
+from saplens.reports.workbook import Column, Sheet
+from saplens.reports.workbook.metadata import flag
+
+
+@dataclass(frozen=True)
+class DescribedField:
+    table: str
+    field: str
+    business_name: str
+    key_flag: str
+    type: str
+    lookup_table: str
+    lookup_on: str  # what stands for the lookup table's key, in order
+    unit_field: str  # where an amount's currency or a quantity's unit stands
+    element: str
+    domain: str
+    conversion: str
+    fixed_values: str
+
+
+COLUMNS = (
+    *map(Column, ("Table", "Field", "Business Name")),
+    Column("Key Flag", align="center"),
+    *map(Column, ("Type", "Lookup Table", "Lookup On", "Unit Field")),
+    *map(Column, ("Element", "Domain", "Conversion")),
+    Column("Fixed Values", wrap=True),
+)
+
+
+@dataclass(frozen=True)
+class Description:
+    definition: TableDefinition
+    foreign_keys: Sequence[ForeignKey] = ()
+
+    @property
+    def title(self) -> str:
+        table = self.definition
+        return f"{table.name}: {table.description}" if table.description else table.name
+
+    @property
+    def summary(self) -> str:
+        table = self.definition
+        kind, delivery = table.table_class, DELIVERY_CLASSES.get(table.delivery_class)
+        sentences = (
+            f"Fields: {len(table.fields):,}.",
+            table.key and f"Key: {', '.join(table.key)}.",
+            delivery and f"Delivery class {table.delivery_class} ({delivery}).",
+            kind in STRUCTURES and "A structure: it has no rows.",
+            kind in ("POOL", "CLUSTER")
+            and f"SQL cannot read its rows: they are packed in {table.container or 'another'}.",
+            table.replacement and f"S/4HANA reads {table.replacement} instead.",
+        )
+        return " ".join(each for each in sentences if isinstance(each, str) and each)
+
+    @property
+    def fields(self) -> list[DescribedField]:
+        return [self._described(field) for field in self.definition.fields]
+
+    def _described(self, field: FieldDefinition) -> DescribedField:
+        parts = (part for key in self.foreign_keys if key.field == field.name for part in key.parts)
+        own = f"{self.definition.name}-"
+        sources = ("-".join(filter(None, (part.table, part.field))) for part in parts)
+        unit = f"{field.reference_table}-{field.reference_field}" if field.reference_field else ""
+        return DescribedField(
+            self.definition.name,
+            field.name,
+            field.label,
+            flag(field.key),
+            field.documented_type,
+            field.check_table,
+            ", ".join(source.removeprefix(own) for source in sources),
+            unit.removeprefix(own),
+            field.element,
+            field.domain,
+            field.conversion_exit,
+            "; ".join(map(_spelled, field.fixed_values)),
+        )
+
+    @property
+    def sheet(self) -> Sheet:
+        rows = [[text or None for text in astuple(field)] for field in self.fields]
+        return Sheet(self.definition.name, self.title, COLUMNS, rows, self.summary, frozen=2)
+
+
+def _spelled(value: FixedValue) -> str:
+    code = (value.low or "blank") + (f" to {value.high}" if value.high else "")
+    return f"{code} = {value.text}" if value.text else code

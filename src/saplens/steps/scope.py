@@ -1,0 +1,83 @@
+"""Choose tables, and look at one, before profiling anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from saplens.definitions import TableDefinition
+from saplens.dictionary.foreign_keys import foreign_keys
+from saplens.dictionary.reader import Dictionary
+from saplens.dictionary.shortlist import Candidate, Scope, described, shortlist, table_headers
+from saplens.errors import SaplensError, closest
+from saplens.reports.description import DescribedField, Description
+from saplens.settings import DEFAULT_OUT, Options
+from saplens.steps.job import Job
+from saplens.steps.search import Lookup, as_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def tables(
+    source: object,
+    patterns: str | Iterable[str] = (),
+    dictionary: object = None,
+    *,
+    delivery_class: str | Iterable[str] = (),
+    custom: bool = False,
+    has_data: bool = False,
+    near: str | None = None,
+    limit: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """The tables worth a look, best first. It reads the dictionary, and scans no table."""
+    scope = Scope(_names(patterns), _names(delivery_class), custom, has_data, near)
+    with Job(source, dictionary, Options.of(**options)) as job:
+        candidates, _ = list_tables(job, scope, limit)
+    return as_frame(candidates, Candidate).astype({"rows": "Int64"})
+
+
+def describe(
+    table: str, dictionary: object = None, *, out: str | Path = DEFAULT_OUT, **options: Any
+) -> pd.DataFrame:
+    """A row per field: its name, key flag, type, lookup and fixed values.
+
+    `attrs` holds the table's description. By default the dictionary is the latest run's.
+    """
+    description = describe_table(table, Lookup(dictionary, Path(out), Options.of(**options)))
+    frame = as_frame(description.fields, DescribedField)
+    frame.attrs = {
+        "description": description.definition.description,
+        "summary": description.summary,
+    }
+    return frame
+
+
+def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def list_tables(job: Job, scope: Scope, limit: int | None) -> tuple[list[Candidate], int]:
+    """The best, and how many there are in all."""
+    if limit is not None and limit < 1:
+        raise SaplensError(f"--limit must be at least 1, not {limit}.")
+    if not job.dictionary.available and (scope.near or scope.delivery_classes):
+        raise SaplensError("--near and --delivery-class need SAP's dictionary: give --dictionary.")
+    near = definition_of(scope.near, job.dictionary) if scope.near else None
+    candidates = shortlist(job.source, job.dictionary, scope, near)
+    return described(candidates[:limit], job.dictionary), len(candidates)
+
+
+def describe_table(table: str, lookup: Lookup) -> Description:
+    with lookup.job() as job:
+        definition = definition_of(table, job.dictionary)
+        return Description(definition, foreign_keys(job.dictionary, [definition.name]))
+
+
+def definition_of(table: str, dictionary: Dictionary) -> TableDefinition:
+    if definition := dictionary.tables([table]).get(table):
+        return definition
+    nearest = closest(table, table_headers(dictionary))
+    raise SaplensError(f"The dictionary has no table {table.upper()}.{nearest}")
