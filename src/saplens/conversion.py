@@ -4,6 +4,7 @@ Codes, dates and times stay text ("0001", "20240302", "134500"), so invalid ones
 every spelling of the initial value becomes one. Numbers become exact Arrow numbers.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
@@ -88,10 +89,28 @@ class Conversion:
         zeros = {Kind.DATE: "00000000", Kind.TIME: "000000", Kind.NUMBER: "0", Kind.FLOAT: "0"}
         return zeros.get(self.kind, "")
 
+    def is_stored(self, delivered: pa.DataType) -> bool:
+        """Whether numbers or timestamps of this type need no conversion."""
+        if self.kind is Kind.NUMBER:
+            return pa.types.is_integer(delivered) or pa.types.is_decimal(delivered)
+        if self.kind is Kind.TIMESTAMP:
+            return pa.types.is_timestamp(delivered)
+        return self.kind is Kind.FLOAT and delivered == pa.float64()
+
+    def is_filled(self, stored: pa.Array) -> pa.BooleanArray:
+        """Row for row, whether a stored value is other than the initial one."""
+        if not self.kind.is_text:
+            return pc.not_equal(stored, 0) if self.initial else stored.is_valid()
+        if self.initial:
+            return pc.not_equal(stored, self.initial)
+        return pc.and_not(pc.not_equal(stored, BLANK), pc.ascii_is_space(stored))
+
     def __call__(self, raw: pa.Array) -> pa.Array:
         """Stored values, row for row. Text that is no number becomes null in a number field."""
         if pa.types.is_dictionary(raw.type):
             return self(raw.dictionary).take(raw.indices)
+        if self.is_stored(raw.type):
+            return raw
         if self.kind is Kind.TIMESTAMP:
             return _timestamps(raw)
         return self._codes(raw) if self.kind.is_text else self._numbers(raw)
@@ -120,10 +139,6 @@ class Conversion:
     def _numbers(self, raw: pa.Array) -> pa.Array:
         if self.kind is Kind.FLOAT and pa.types.is_floating(raw.type):
             return raw.cast(pa.float64())
-        if self.kind is Kind.NUMBER and (
-            pa.types.is_integer(raw.type) or pa.types.is_decimal(raw.type)
-        ):
-            return raw
         decimals = self.definition.decimals if self.definition else 0
         if pa.types.is_floating(raw.type):
             raw = _without_float_noise(raw, decimals)
@@ -194,8 +209,6 @@ def _spelled_out(value: object) -> str | None:
 
 
 def _timestamps(raw: pa.Array) -> pa.Array:
-    if pa.types.is_timestamp(raw.type):
-        return raw
     text = as_text(raw)
     return pc.if_else(pc.equal(text, BLANK), NO_TEXT, text).cast(pa.timestamp("us"))
 
@@ -229,3 +242,12 @@ def _decimals(text: pa.Array, decimals: int) -> pa.Array:
 
 def decimal_type(whole_digits: int, scale: int) -> pa.DataType:
     return pa.decimal128(38, scale) if whole_digits + scale <= 38 else pa.decimal256(76, scale)
+
+
+def common_type(types: Sequence[pa.DataType]) -> pa.DataType:
+    """One type for batches of a field, whose decimals may differ in their places."""
+    if all(each == types[0] for each in types):
+        return types[0]
+    scale = max(getattr(each, "scale", 0) for each in types)
+    wide = any(map(pa.types.is_decimal256, types))
+    return decimal_type(76 if wide else 0, scale)

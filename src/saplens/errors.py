@@ -1,5 +1,6 @@
 """Errors that users can act on, and the exit codes they end in."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
@@ -21,10 +22,29 @@ class PassingError(SaplensError):
     """A fault that may be gone on the next try, such as a lost connection."""
 
 
-def closest(name: str, choices: Iterable[str]) -> str:
+def closest(name: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     """A sentence to append to an error: the nearest spellings, or nothing."""
     by_upper = {choice.upper(): choice for choice in choices}
-    matches = [by_upper[match] for match in get_close_matches(name.upper(), by_upper, cutoff=0.5)]
+    matches = [
+        by_upper[match] for match in get_close_matches(name.upper(), by_upper, cutoff=cutoff)
+    ]
     if not matches:
         return ""
     return f" Closest {'match' if len(matches) == 1 else 'matches'}: {', '.join(matches)}."
+
+
+def reason_for(error: Exception) -> str:
+    """Words fit to show. A library's own message may quote a masked value."""
+    if isinstance(error, SaplensError):
+        return str(error)
+    if os.environ.get("SAPLENS_DEBUG"):
+        raise error
+    if isinstance(error, OSError) and error.errno:
+        place = f": {error.filename}" if error.filename else ""
+        return f"{os.strerror(error.errno)}{place}."
+    if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+        return "Out of memory. Raise --memory, or narrow the table with --where or --sample."
+    return (
+        f"Unexpected {type(error).__name__}. Set SAPLENS_DEBUG=1 to see where; "
+        "that output may show masked values."
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args, get_origin
 
 from saplens.errors import SaplensError, closest
@@ -87,6 +87,10 @@ class Options:
         if given.get("client") is not None:
             given["client"] = str(given["client"]).zfill(3)
         return cls(**given)
+
+    def for_dictionary(self) -> Self:
+        """For a dictionary apart from the data: without what chooses the data's rows."""
+        return replace(self, table=None, client=None, all_rows=False, in_place=False)
 
     def condition(self, table: str) -> str | None:
         """The run's filter and the table's own, combined."""

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from saplens.connectors.dataset import Counts, Dataset, Reading
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
-from saplens.conversion import BLANK, Kind, decimal_type
+from saplens.conversion import BLANK, Kind, common_type
 from saplens.definitions import TableDefinition
 
 if TYPE_CHECKING:
@@ -97,11 +97,7 @@ class LocalDataset(Dataset):
         stored = conversion(pa.nulls(0, delivered)).type
         if conversion.kind is not Kind.NUMBER or stored == delivered:
             return stored
-        types = [stored, *(conversion(values).type for values, _ in self.counts(field))]
-        if not all(map(pa.types.is_decimal, types)):
-            return stored
-        scale = max(each.scale for each in types)
-        return decimal_type(76 if any(map(pa.types.is_decimal256, types)) else 0, scale)
+        return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
 
 
 def _counted(chunk: pa.Array) -> Counts:

@@ -1,0 +1,135 @@
+"""SQL access to the DD* tables, wherever they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from saplens.connectors.source import Source
+from saplens.conversion import as_text
+from saplens.definitions import TableDefinition
+from saplens.dictionary.schema import DICTIONARY_TABLES
+from saplens.errors import SaplensError, closest
+from saplens.languages import SAP_LANGUAGE
+
+if TYPE_CHECKING:
+    from sqlalchemy import FromClause, Select
+
+Row = dict[str, str]
+
+ENGLISH = "E"
+TABLES_PER_QUERY = 500  # Oracle takes 1,000 items in a list, SQL Server 2,100 parameters
+
+
+class Dictionary:
+    def __init__(self, source: Source, language: str = "EN") -> None:
+        self.source = source
+        self._language = language
+        self._active: dict[str, FromClause | None] = {}
+
+    @cached_property
+    def available(self) -> bool:
+        return self.source.find("DD03L") is not None
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in DICTIONARY_TABLES if self.source.find(name) is None]
+
+    def tables(self, names: Iterable[str]) -> dict[str, TableDefinition]:
+        """The known ones' definitions, under the names asked for, which may be a replica's."""
+        if not self.available:
+            return {}
+        from saplens.dictionary.tables import read_tables, sap_spellings
+
+        spellings = {name: sap_spellings(name) for name in names}
+        wanted = sorted({each for options in spellings.values() for each in options})
+        found: dict[str, TableDefinition] = {}
+        for start in range(0, len(wanted), TABLES_PER_QUERY):
+            found |= read_tables(self, wanted[start : start + TABLES_PER_QUERY])
+        return {
+            name: found[known[0]]
+            for name, options in spellings.items()
+            if (known := [each for each in options if each in found])
+        }
+
+    def currency_decimals(self) -> dict[str, int]:
+        """The currencies that don't have two decimals. Empty without TCURX."""
+        return self._currency_decimals
+
+    @cached_property
+    def _currency_decimals(self) -> dict[str, int]:
+        return {row["CURRKEY"]: whole_number(row, "CURRDEC") for row in self._all_of("TCURX")}
+
+    @cached_property
+    def languages(self) -> tuple[str, ...]:
+        """SAP's one-character codes, in the order in which texts are preferred."""
+        if len(self._language) == 1:
+            return (self._language, ENGLISH)
+        known = SAP_LANGUAGE | {row["LAISO"]: row["SPRAS"] for row in self._all_of("T002")}
+        if self._language.upper() not in known:
+            raise SaplensError(
+                f"There is no language {self._language!r}. Give a two-letter code such as DE."
+                + closest(self._language, known)
+            )
+        return (known[self._language.upper()], ENGLISH)
+
+    def active(self, table: str) -> FromClause | None:
+        """The released rows of a dictionary table, with those of its fields that the source has."""
+        if table not in self._active:
+            self._active[table] = self._released(table) if self.source.find(table) else None
+        return self._active[table]
+
+    def rows(self, statement: Select[*tuple[Any, ...]]) -> list[Row]:
+        """Rows of text without trailing blanks. Oracle's blank is a space, a replica's NULL."""
+        rows: list[Row] = []
+        for batch in self.source.query(statement):
+            texts = [as_text(_plain(column)).to_pylist() for column in batch.columns]
+            trimmed = ([(each or "").rstrip() for each in column] for column in texts)
+            names = list(statement.selected_columns.keys())
+            rows += (_Row(zip(names, row, strict=True)) for row in zip(*trimmed, strict=True))
+        return rows
+
+    def _all_of(self, table: str) -> list[Row]:
+        relation = self.active(table) if self.available else None
+        return [] if relation is None else self.rows(relation.select())
+
+    def _released(self, table: str) -> FromClause:
+        from sqlalchemy import select
+
+        definition = DICTIONARY_TABLES[table]
+        relation = self.source.relation(definition)
+        essential = set(definition.key) - {"AS4LOCAL", "AS4VERS", "POSITION", "DDLANGUAGE"}
+        if lacking := sorted(essential - set(relation.c.keys())):
+            raise SaplensError(
+                f"{table} in {self.source.name} has no column {' or '.join(lacking)}. "
+                "Save it again with SAP's field names as its header."
+            )
+        present = [each.name for each in definition.fields if each.name in relation.c]
+        released = select(*(relation.c[name].label(name) for name in present))
+        if "AS4LOCAL" in present:
+            released = released.where(relation.c["AS4LOCAL"] == "A")
+        return released.subquery()
+
+
+class _Row(Row):
+    """A field that this release or extract lacks reads as blank."""
+
+    def __missing__(self, _: str) -> str:
+        return ""
+
+
+def _plain(column: Any) -> Any:
+    return column.dictionary_decode() if hasattr(column, "dictionary") else column
+
+
+def whole_number(row: Row, field: str) -> int:
+    """SAP pads numbers ('000013'); a replica may type them."""
+    try:
+        return int(Decimal(row[field] or 0))
+    except (InvalidOperation, ValueError, OverflowError):
+        raise SaplensError(
+            f"The dictionary has {row[field]!r} as {field}, where a number belongs. "
+            "Check that its columns are not shifted."
+        ) from None

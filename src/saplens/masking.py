@@ -1,0 +1,181 @@
+"""Which fields hold personal or secret values, and what is left to show of them."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from saplens.definitions import FieldDefinition, name_key
+from saplens.results import ColumnProfile, Frequencies
+from saplens.settings import Options
+
+NAME_OR_ADDRESS = "name or address"
+SECRETS = (
+    "BCODE XUCODE OCOD[1-5] PASSCODE PWD_SHA1 PWDSALTEDHASH PWD_HASH_STRING RFCAUTH "
+    "PASSWORD PASSWORT PASSWD"
+)
+SECRET_IN_TABLE = {("RFCDES", "RFCOPTIONS"), ("RSECTAB", "DATA")}
+
+# Field names, data elements and domains. Each also matches as a part: USNAM_MKPF, ZZ_EMAIL.
+PERSONAL = {
+    NAME_OR_ADDRESS: (
+        "NAME_?[1-4] NAMEV NAME_(FIRST|LAST|TEXT|CO|ORG[1-4]|LST2) NAMEMIDDLE NICKNAME BIRTHNAME "
+        "AD_NAME(FIR|LAS|MID) AD_NAMTEXT BU_NAME(P_[FL]|OR[1-4]|MID) VORNA NACHN ENAME SNAME "
+        "VNAMC NCHMC ZNME[1-4] MCOD[1-3] MCDD[1-3] MC_(NAME|CITY|STREET)[12]? SORTL BU_SORT[12] "
+        "(FIRST|LAST|FULL|SUR|FAMILY|GIVEN|CUSTOMER|VENDOR|EMPLOYEE|CONTACT)_?NAME "
+        "VORNAME NACHNAME VERKF EVERK AFNAM WEMPF SACHN "
+        "STRAS ZSTRA STREET STRASSE STR_SUPPL[1-3] HOUSE_NUM[1-3] HAUSN ORT0[12] ZORT[12] CITY[12] "
+        "PSTL[Z2] ZPSTL POST_CODE[1-3] (POSTAL|ZIP|POST)_?CODE PFACH PO_BOX ADDRESS(?!_?(NUM|ID|NO))"
+    ),
+    "phone number or e-mail": (
+        "TELF[12X] TELNR TELBX TELX1 TELTX (TEL|FAX|MOB)_NUMBER AD_(TL|FX)NMBR1? PHONE TELEFON "
+        "TELEPHONE_?(NUMBER|NO|[12]) SMTP_ADDR SMTP_SRCH AD_SMTPADR E_?MAIL INTAD"
+    ),
+    "user name": (
+        "ERNAM AENAM USNAM PPNAM UNAME BNAME XUBNAME SYUNAME AS4USER CDUSERNAME ANAME CRUSR CHUSR "
+        "USER_?(NAME|ID) (CREATED|CHANGED|ENTERED)_?BY ED_USER ERFASSER"
+    ),
+    "bank or card number": (
+        "BANKN BNKN2 [ZU]BNKN BKREF BU_BANKN Z?IBAN KOINH ACCNAME CCNUM CCNAME "
+        "(CARD|ACCOUNT)_?HOLDER (CREDIT_?)?CARD_?(NUMBER|NO) BANK_?ACCOUNT"
+    ),
+    "tax or identity number": (
+        "STCD[1-6] STCEG(?!_L) STENR TAXNUM(XL)? BPTAXNUM TAX_?(NUMBER|ID) PERID SSN PERNR PERSNO "
+        "IDNUMBER PASSPORT"
+    ),
+    "birth or sex": "GBDAT GBORT GBJHR SEXKZ GESCH BIRTHDT BIRTHPL BIRTH_?DATE DATE_OF_BIRTH",
+    "pay": "ANSAL BET(0[1-9]|[1-3][0-9]|40) PAD_AMT7S SALARY WAGE GEHALT",
+    "free posting text": "SGTXT BKTXT (ITEM|HEADER)_TEXT",
+    "copy of any field": "VALUE_(OLD|NEW) CDFLDVAL[NO]",
+}
+# Here a name or an address is that of a company, a plant or a bank.
+ORGANISATIONS = re.compile(r"T000|T001[A-Z]?|T005[A-Z]?|T880|T500P|TVKO|TVST|TGSB|BNKA")
+PERSONNEL = re.compile(r"P[AB]\d{4}|PCL\d")
+PERSONNEL_FRAME = {"MANDT", "SUBTY", "OBJPS", "SPRPS", "SEQNR", "AEDTM", "WAERS", "BUKRS", "WERKS"}
+
+
+def _whole_parts(names: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:^|_)(?:ZZ|YY)?(?:{'|'.join(names.split())})(?:$|_)")
+
+
+SECRET_NAMES = _whole_parts(SECRETS)
+PERSONAL_NAMES = {reason: _whole_parts(names) for reason, names in PERSONAL.items()}
+
+
+def _names(field: str, definition: FieldDefinition | None) -> tuple[str, ...]:
+    names = (field, definition.element, definition.domain) if definition else (field,)
+    return tuple(re.sub(r"\W+", "_", name.upper()) for name in names if name)
+
+
+def is_secret(table: str, field: str, definition: FieldDefinition | None) -> bool:
+    """Password hashes and the like, which are never fetched."""
+    return (table, field.upper()) in SECRET_IN_TABLE or _has_secret_name(field, definition)
+
+
+@lru_cache(maxsize=4096)
+def _has_secret_name(field: str, definition: FieldDefinition | None) -> bool:
+    return any(map(SECRET_NAMES.search, _names(field, definition)))
+
+
+@lru_cache(maxsize=4096)
+def _reason_by_name(field: str, definition: FieldDefinition | None) -> str:
+    names = _names(field, definition)
+    reasons = (why for why, known in PERSONAL_NAMES.items() if any(map(known.search, names)))
+    return next(reasons, "")
+
+
+def names_field(pattern: str, table: str, field: str) -> bool:
+    """Whether a user's FIELD or TABLE-FIELD, with * for any text, means this field."""
+    spellings = (field, f"{table}-{field}", f"{table}.{field}")
+    wanted = name_key(pattern)
+    return any(key == wanted or fnmatchcase(key, wanted) for key in map(name_key, spellings))
+
+
+class Masking:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def reason(
+        self, table: str, field: str, definition: FieldDefinition | None, seen: str = ""
+    ) -> str:
+        """Why a field is masked, or "". `seen` is what its values gave away."""
+        if any(names_field(each, table, field) for each in self._options.mask):
+            return "masked on request"
+        if any(names_field(each, table, field) for each in self._options.unmask):
+            return ""
+        reason = _reason_by_name(field, definition)
+        if reason == NAME_OR_ADDRESS and ORGANISATIONS.fullmatch(table):
+            reason = ""
+        if not reason and PERSONNEL.fullmatch(table) and field not in PERSONNEL_FRAME:
+            reason = "personnel record"
+        return reason or seen
+
+
+def masked(column: ColumnProfile, reason: str) -> ColumnProfile:
+    """The counts without the values. A pattern of symbols alone would be the value itself."""
+    patterns = [(p, n) for p, n in column.patterns if p.isascii() and ("X" in p or "9" in p)]
+    return replace(
+        column,
+        masked=reason,
+        minimum=None,
+        maximum=None,
+        numbers=None,
+        dates=None,
+        histogram=None,
+        values=Frequencies(),
+        labels=(),
+        totals=(),
+        patterns=Frequencies(*zip(*patterns, strict=True)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Sign:
+    """Personal data told by its values. `shape` finds suspects among shapes such as XX99 9999."""
+
+    reason: str
+    shape: str
+    confirms: Callable[[Sequence[str]], bool]
+
+
+EMAIL = re.compile(r"[\w.+-]@[\w-]+\.[\w.-]*[^\W\d_]{2}")
+IBAN = re.compile(r"(?<![A-Z0-9])[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
+CARD = re.compile(r"(?<![0-9])(?:[0-9]{14,19}|[0-9]{4}(?:[ -][0-9]{4,6}){2,3})(?![0-9])")
+CARD_ISSUERS = re.compile(
+    r"4\d{15}(\d{3})?|(5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[0245]\d{14,17}"
+)
+
+
+def _is_iban(text: str) -> bool:
+    """Words may follow the number, so it may end at any space."""
+    ends = [match.start() for match in re.finditer(" |$", text)]
+    numbers = (text[:end].replace(" ", "") for end in ends)
+    return any(
+        int("".join(str(int(each, 36)) for each in number[4:] + number[:4])) % 97 == 1
+        for number in numbers
+        if len(number) >= 15
+    )
+
+
+def _is_card(text: str) -> bool:
+    number = re.sub("[ -]", "", text)
+    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(number)))
+    luhn = sum(sum(divmod(each, 10)) for each in doubled) % 10 == 0
+    return luhn and bool(CARD_ISSUERS.fullmatch(number))
+
+
+def _mostly(form: re.Pattern[str], is_real: Callable[[str], bool], texts: Sequence[str]) -> bool:
+    """One document number in ten passes a checksum; most of a column of them don't."""
+    verdicts = [is_real(found) for text in texts for found in form.findall(text.upper())]
+    return 2 * sum(verdicts) > len(verdicts)
+
+
+CARD_NUMBERS = Sign(
+    "holds card numbers", r"(9[ -]?){14}", lambda texts: _mostly(CARD, _is_card, texts)
+)
+SIGNS = (
+    Sign("holds e-mail addresses", r"\S@\S+\.\S*XX", lambda texts: any(map(EMAIL.search, texts))),
+    Sign("holds IBANs", r"(^|[^X9])XX99( ?[X9]){11}", lambda texts: _mostly(IBAN, _is_iban, texts)),
+    CARD_NUMBERS,
+)

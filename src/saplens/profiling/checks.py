@@ -1,0 +1,146 @@
+"""Checks of single values. Each marks the offenders among filled, stored values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.conversion import Conversion, Kind, common_type, decimal_type
+from saplens.definitions import FieldDefinition, FixedValue
+from saplens.profiling.calendar import days_of, is_time
+from saplens.results import Severity
+
+PACKED = ("DEC", "CURR", "QUAN")
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    name: str
+    severity: Severity
+    message: str  # follows "3 rows hold"; {type} is the documented type
+    applies: Callable[[Kind, FieldDefinition | None], object] = lambda *_: False
+    offenders: Callable[[pa.Array, Conversion], pa.BooleanArray] = lambda values, _: (
+        values.is_null()
+    )
+    breaks_type: bool = True
+    told_by_shape: bool = False  # gives the same answer for a text and for its shape
+
+
+def _too_long(values: pa.Array, conversion: Conversion) -> pa.BooleanArray:
+    assert conversion.definition
+    length = conversion.definition.length
+    if conversion.kind is Kind.NUMBER:
+        limit = pa.scalar(Decimal(10 ** max(length - conversion.definition.decimals, 0)))
+        return pc.greater_equal(pc.abs(values), limit)
+    too_long = pc.greater(pc.utf8_length(values), length)
+    if conversion.kind is Kind.DIGITS:  # the others count as non-digits
+        return pc.and_(too_long, pc.ascii_is_decimal(values))
+    return too_long
+
+
+def _has_length(kind: Kind, field: FieldDefinition | None) -> object:
+    if not field or not field.length:
+        return False
+    if field.datatype in PACKED:
+        return kind is Kind.NUMBER  # and not left as text
+    return kind is Kind.DIGITS or kind is Conversion.of(field, pa.string()).kind is Kind.TEXT
+
+
+def stored_fixed_values(conversion: Conversion) -> list[FixedValue]:
+    """The domain's fixed values as a text field stores them: 1 is 01 in a NUMC of two."""
+    fixed = conversion.definition.fixed_values if conversion.definition else ()
+    lows, highs = _bounds(conversion)
+    return [
+        FixedValue(str(low), str(high) if each.high else "", each.text)
+        for each, low, high in zip(fixed, lows.to_pylist(), highs.to_pylist(), strict=True)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _bounds(conversion: Conversion) -> tuple[pa.Array, pa.Array]:
+    fixed = conversion.definition.fixed_values if conversion.definition else ()
+    texts = [each.low for each in fixed] + [each.high or each.low for each in fixed]
+    stored = conversion(pa.array(texts, pa.string()))
+    return stored[: len(fixed)], stored[len(fixed) :]
+
+
+def _outside_domain(values: pa.Array, conversion: Conversion) -> pa.BooleanArray:
+    lows, highs = _bounds(conversion)
+    if conversion.kind is Kind.NUMBER:
+        common = common_type([values.type, lows.type, decimal_type(0, 0)])
+        values, lows, highs = (each.cast(common) for each in (values, lows, highs))
+    intervals = (
+        pc.and_(pc.greater_equal(values, low), pc.less_equal(values, high))
+        for low, high in zip(lows, highs, strict=True)
+        if low != high and low.is_valid and high.is_valid
+    )
+    return pc.invert(reduce(pc.or_, intervals, pc.is_in(values, lows)))
+
+
+CHECKS = (
+    Check(
+        "invalid_date",
+        Severity.ERROR,
+        "a date that does not exist",
+        lambda kind, _: kind is Kind.DATE,
+        lambda values, _: pa.array(np.isnat(days_of(values))),
+    ),
+    Check(
+        "invalid_time",
+        Severity.ERROR,
+        "a time of day that does not exist",
+        lambda kind, _: kind is Kind.TIME,
+        lambda values, _: pa.array(~is_time(values)),
+    ),
+    Check(
+        "non_digits",
+        Severity.ERROR,
+        "something other than digits in a {type} field",
+        lambda kind, _: kind is Kind.DIGITS,
+        lambda values, _: pc.invert(pc.ascii_is_decimal(values)),
+        told_by_shape=True,
+    ),
+    Check(
+        "too_long",
+        Severity.ERROR,
+        "a value too long for {type}",
+        _has_length,
+        _too_long,
+        told_by_shape=True,
+    ),
+    Check(
+        "outside_domain",
+        Severity.WARNING,
+        "a value that is not among the domain's fixed values",
+        lambda kind, field: field and field.fixed_values and kind is not Kind.FLOAT,
+        _outside_domain,
+        breaks_type=False,
+    ),
+    Check(
+        "stray_spaces",
+        Severity.WARNING,
+        "a value that begins or ends with a space",
+        lambda kind, _: kind is Kind.TEXT,
+        lambda values, _: pc.not_equal(pc.utf8_trim_whitespace(values), values),
+        breaks_type=False,
+        told_by_shape=True,
+    ),
+)
+
+# These two are raised by the summaries, which know more than single stored values.
+INVALID_NUMBER = Check("invalid_number", Severity.ERROR, "text that is no number")
+RARE_PATTERN = Check(
+    "rare_pattern",
+    Severity.INFO,
+    "a value unlike nearly all others in its pattern",
+    breaks_type=False,
+)
+
+
+@lru_cache(maxsize=4096)
+def checks_for(conversion: Conversion) -> tuple[Check, ...]:
+    return tuple(check for check in CHECKS if check.applies(conversion.kind, conversion.definition))

@@ -1,0 +1,153 @@
+"""Adding up counts of values, in memory while they fit and on disk when they don't."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from saplens.connectors.dataset import Counts, Weights
+from saplens.connectors.workspace import Workspace
+from saplens.conversion import common_type
+
+THREADS = min(os.cpu_count() or 1, 8)
+WORKING_COPIES = 7  # sorting or hashing a column takes several times its size
+FREQUENT_FIRST = pc.SortOptions([("count", "descending"), ("value", "ascending")])
+
+
+class Distinct(Counts):
+    """Counts in which no value comes twice."""
+
+    counts: Weights
+
+
+Some = TypeVar("Some", bound=Counts)
+
+
+def weights(counts: Counts) -> Weights:
+    return np.ones(len(counts.values), np.int64) if counts.counts is None else counts.counts
+
+
+def rows_of(counts: Counts) -> int:
+    return len(counts.values) if counts.counts is None else int(counts.counts.sum())
+
+
+def only(counts: Some, wanted: pa.BooleanArray) -> Some:
+    if counts.counts is None:
+        return type(counts)(counts.values.filter(wanted))
+    kept = wanted.to_numpy(zero_copy_only=False)
+    return type(counts)(counts.values.filter(wanted), counts.counts[kept])
+
+
+def grouped(values: pa.Array, counts: Weights | None) -> tuple[Distinct, Weights]:
+    """The distinct values with their counts, and each entry's place among them."""
+    encoded = values.dictionary_encode()
+    places = encoded.indices.to_numpy()
+    sums = np.bincount(places, counts).astype(np.int64, copy=False)  # exact below 2**53 rows
+    return Distinct(encoded.dictionary, sums), places
+
+
+def distinct(counts: Counts) -> Distinct:
+    return counts if isinstance(counts, Distinct) else grouped(*counts)[0]
+
+
+def added_up(pieces: Sequence[Counts]) -> Counts:
+    if len(pieces) == 1:
+        return pieces[0]
+    common = common_type([piece.values.type for piece in pieces])
+    values = pa.concat_arrays([piece.values.cast(common) for piece in pieces])
+    if all(piece.counts is None for piece in pieces):
+        return Counts(values)
+    return Counts(values, np.concatenate([weights(piece) for piece in pieces]))
+
+
+def most_frequent(parts: Sequence[Distinct], limit: int) -> Distinct:
+    """The top of parts that share no value. Ties go by value, so every source gives one order."""
+    values, counts = added_up(parts)
+    assert counts is not None
+    if len(counts) < 2:
+        return Distinct(values, counts)
+    batch = pa.RecordBatch.from_arrays([values, pa.array(counts)], ["value", "count"])
+    if len(counts) > 4 * limit:
+        order = pc.select_k_unstable(
+            batch, limit, [("count", "descending"), ("value", "ascending")]
+        )
+    else:
+        order = pc.call_function("sort_indices", [batch], FREQUENT_FIRST)[:limit]
+    return Distinct(values.take(order), counts[order.to_numpy()])
+
+
+class Pile:
+    """Collects counts without nulls, and gives them back in parts that share no value."""
+
+    def __init__(self, workspace: Workspace, *, ascending: bool = False) -> None:
+        self._workspace = workspace
+        self._ascending = ascending
+        self._room = workspace.memory // (THREADS * WORKING_COPIES)
+        self._pieces: list[Counts] = []
+        self._size = 0
+        self._spilled: list[Path] = []
+        self._merged: Path | None = None
+
+    @property
+    def in_memory(self) -> bool:
+        return not self._spilled
+
+    def add(self, counts: Counts) -> None:
+        if len(counts.values):
+            self._pieces.append(counts)
+            self._size += counts.values.get_total_buffer_size()
+            self._size += 0 if counts.counts is None else counts.counts.nbytes
+            if self._size > self._room:
+                self._spill()
+
+    def parts(self) -> Iterator[Counts]:
+        """In memory there is one part, given once, in which values may still repeat."""
+        if self._spilled:
+            self._merged = self._merged or self._merge()
+            with pq.ParquetFile(self._merged) as file:
+                for group in range(file.num_row_groups):
+                    values, counts = file.read_row_group(group, use_threads=False).columns
+                    yield Distinct(values.combine_chunks(), counts.to_numpy())
+        elif self._pieces:
+            self._pieces = [added_up(self._pieces)]
+            yield self._pieces.pop()
+
+    def discard(self) -> None:
+        if self._merged:
+            self._merged.unlink()
+
+    def _spill(self) -> None:
+        common = common_type([piece.values.type for piece in self._pieces])
+        tables = (_as_table(piece.values.cast(common), weights(piece)) for piece in self._pieces)
+        self._spilled.append(self._workspace.write(tables))
+        self._pieces, self._size = [], 0
+
+    def _merge(self) -> Path:
+        from sqlalchemy import BigInteger, cast, func, select, union_all
+
+        if self._pieces:
+            self._spill()
+        common = common_type([pq.read_schema(path).types[0] for path in self._spilled])
+        if pa.types.is_decimal256(common):
+            raise MemoryError("DuckDB cannot sort numbers of more than 38 digits")
+        pieces = union_all(*(self._workspace.relation([p]).select() for p in self._spilled))
+        value, count = pieces.subquery().c
+        merged = select(value, cast(func.sum(count), BigInteger).label("count")).group_by(value)
+        batches = self._workspace.query(merged.order_by(value) if self._ascending else merged)
+        path = self._workspace.write(_retyped(batches, common))
+        for piece in self._spilled:
+            piece.unlink()
+        return path
+
+
+def _as_table(values: pa.Array, counts: Weights | pa.Array) -> pa.Table:
+    return pa.table({"value": values, "count": counts})
+
+
+def _retyped(batches: Iterable[pa.RecordBatch], common: pa.DataType) -> Iterator[pa.Table]:
+    return (_as_table(batch[0].cast(common), batch[1]) for batch in batches)

@@ -1,0 +1,186 @@
+"""Exact statistics from sorted counts of numbers.
+
+Decimals arrive as whole numbers of their last place: int64, or Python's own integers past that.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from saplens.connectors.dataset import Weights
+
+Number = int | float
+Array = npt.NDArray[Any]
+
+BINS = 20
+STRIDE = 2**15  # temporaries of this length stay in the processor's cache
+INT64_ROOM = 2**62
+
+
+class Points(NamedTuple):
+    """Distinct numbers in ascending order, with their rows."""
+
+    values: Array
+    counts: Weights
+
+    @classmethod
+    def of(cls, values: Array, counts: Weights | None) -> Self:
+        """Sorting is several times faster than hashing, and quantiles need the order anyway."""
+        if counts is None:
+            values = np.sort(values)
+        else:
+            order = np.argsort(values)
+            values, counts = values[order], counts[order]
+        is_first = np.ones(len(values) + 1, bool)
+        np.not_equal(values[1:], values[:-1], out=is_first[1:-1])
+        if is_first.all():
+            return cls(values, np.ones(len(values), np.int64) if counts is None else counts)
+        starts = np.flatnonzero(is_first)
+        counts = (
+            starts[1:] - starts[:-1] if counts is None else np.add.reduceat(counts, starts[:-1])
+        )
+        return cls(values[starts[:-1]], counts)
+
+    def strides(self) -> Iterator[tuple[Array, Weights]]:
+        for start in range(0, len(self.values), STRIDE):
+            yield self.values[start : start + STRIDE], self.counts[start : start + STRIDE]
+
+
+class Moments(NamedTuple):
+    std: float | None
+    skew: float | None
+    kurtosis: float | None
+
+
+class Distribution:
+    def __init__(self, parts: Callable[[], Iterable[Points]]) -> None:
+        """`parts` gives ascending, non-empty parts, as often as it is called."""
+        self._parts = parts
+        self.rows = 0
+        ends: list[Number] = []
+        for values, counts in parts():
+            self.rows += int(counts.sum())
+            ends += (values.item(0), values.item(-1))
+        self.lowest, self.highest = ends[0], ends[-1]
+        self._is_float = isinstance(self.lowest, float)
+        self._largest = max(-self.lowest, self.highest)
+        # Floats are divided by a power of two, which is exact, so that no power overflows.
+        self._exponent = math.frexp(self._largest)[1] if self._is_float else 0
+
+    @cached_property
+    def total(self) -> Fraction:
+        add_up = self._float_sum if self._is_float else self._whole_sum
+        sums = (add_up(*stride) for part in self._parts() for stride in part.strides())
+        return Fraction(sum(sums))
+
+    def _whole_sum(self, values: Array, counts: Weights) -> int:
+        if self._largest * self.rows < INT64_ROOM:
+            return int(values @ counts)
+        if values.dtype == object or self.rows >= 2**30:
+            return int(values.astype(object) @ counts.astype(object))
+        return (int((values >> 32) @ counts) << 32) + int((values & 0xFFFFFFFF) @ counts)
+
+    def _float_sum(self, values: Array, counts: Weights) -> Fraction:
+        """The leading digits add up without any rounding; only the remainders round."""
+        scaled, weights = np.ldexp(values, -self._exponent), counts.astype(float)
+        shifter = 2.0 ** (self.rows.bit_length() + 1)
+        leading = (scaled + shifter) - shifter
+        both = Fraction(_dot(leading, weights)) + Fraction(_dot(scaled - leading, weights))
+        return both * Fraction(2) ** self._exponent
+
+    def moments(self, unit: int) -> Moments:
+        """The sample deviation in `unit`s, and skew and excess kurtosis as Excel defines them."""
+        n = self.rows
+        if self.lowest == self.highest:
+            return Moments(0.0 if n > 1 else None, None, None)
+        squares, cubes, fourths = self._central_sums()
+        variance = squares / (n - 1)
+        std = float(np.ldexp(math.sqrt(variance) / unit, self._exponent))
+        if n < 3:
+            return Moments(std, None, None)
+        skew = n / ((n - 1) * (n - 2)) * cubes / variance**1.5
+        if n < 4:
+            return Moments(std, skew, None)
+        peak = n * (n + 1) / (n - 1) * fourths / variance**2
+        return Moments(std, skew, (peak - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3)))
+
+    def _central_sums(self) -> list[float]:
+        """Centred first: a plain sum of squares loses every digit of 1e9 + 0.1, 1e9 + 0.2."""
+        mean = self.total / self.rows / Fraction(2) ** self._exponent
+        centre = float(mean) if self._is_float else round(mean)
+        remainder = float(mean - Fraction(centre))
+        sums = []
+        for part in self._parts():
+            for values, counts in part.strides():
+                if self._is_float:
+                    values = np.ldexp(values, -self._exponent)
+                elif self._largest >= INT64_ROOM:
+                    values = values.astype(object)
+                off = (values - centre).astype(float, copy=False) - remainder
+                square = off * off
+                weighted = square * counts
+                sums.append((weighted.sum(), _dot(weighted, off), _dot(weighted, square)))
+        return [math.fsum(each) for each in zip(*sums, strict=True)]
+
+    def percentiles(self, percents: Sequence[int]) -> list[Fraction]:
+        """Interpolated linearly between the rows on either side."""
+        places = [divmod((self.rows - 1) * percent, 100) for percent in percents]
+        value_at = self._at(
+            {min(rank + step, self.rows - 1) for rank, _ in places for step in (0, 1)}
+        )
+        return [
+            (Fraction(value_at[rank]) * (100 - way) + Fraction(value_at[rank + 1]) * way) / 100
+            if way and value_at[rank] != value_at[rank + 1]
+            else Fraction(value_at[rank])
+            for rank, way in places
+        ]
+
+    def _at(self, ranks: set[int]) -> dict[int, Number]:
+        found: dict[int, Number] = {}
+        before = 0
+        for values, counts in self._parts():
+            ends = np.cumsum(counts)
+            here = [rank for rank in ranks if 0 <= rank - before < ends[-1]]
+            places = ends.searchsorted([rank - before for rank in here], "right")
+            found.update(zip(here, values[places].tolist(), strict=True))
+            before += int(ends[-1])
+        return found
+
+    def rows_outside(self, low: Fraction, high: Fraction) -> int:
+        low, high = max(low, Fraction(self.lowest)), min(high, Fraction(self.highest))
+        first, last = (
+            (float(low), float(high)) if self._is_float else (math.ceil(low), math.floor(high))
+        )
+        return sum(
+            int(counts[: values.searchsorted(first)].sum())
+            + int(counts[values.searchsorted(last, "right") :].sum())
+            for values, counts in self._parts()
+        )
+
+    def histogram(self) -> tuple[int, ...]:
+        """Rows in bins of equal width; a few whole numbers get a bin each."""
+        low, high = self.lowest, self.highest
+        if low == high:
+            return (self.rows,)
+        if self._is_float:
+            edges = [min(low + (high / BINS - low / BINS) * step, high) for step in range(1, BINS)]
+        else:
+            bins = min(BINS, int(high - low) + 1)
+            edges = [low - (low - high) * step // bins for step in range(1, bins)]
+        rows = np.zeros(len(edges) + 1, np.int64)
+        for values, counts in self._parts():
+            cuts = [0, *values.searchsorted(np.array(edges, values.dtype)).tolist(), len(values)]
+            used = [place for place, (start, end) in enumerate(pairwise(cuts)) if start < end]
+            rows[used] += np.add.reduceat(counts, [cuts[place] for place in used])
+        return tuple(rows.tolist())
+
+
+def _dot(left: Array, right: Array) -> float:
+    """Not through BLAS, whose own threads would fight ours."""
+    return float(np.einsum("i,i", left, right))

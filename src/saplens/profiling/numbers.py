@@ -1,0 +1,195 @@
+"""The profile of a field of numbers or timestamps."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+from saplens.connectors.dataset import Counts
+from saplens.connectors.workspace import Workspace
+from saplens.conversion import Conversion, Kind, as_text
+from saplens.masking import CARD_NUMBERS, SIGNS
+from saplens.profiling import inference
+from saplens.profiling.checks import INVALID_NUMBER
+from saplens.profiling.counts import Pile, distinct, most_frequent, only, rows_of
+from saplens.profiling.distribution import Distribution, Points
+from saplens.profiling.scales import Scale, as_numpy, to_float
+from saplens.profiling.summary import (
+    ALL_VALUES_UP_TO,
+    NO_OFFENCE,
+    Summary,
+    values_kept,
+    with_others,
+)
+from saplens.results import ColumnProfile, Frequencies, Histogram, Numbers
+
+SMALLEST_CARD_NUMBER = 10**13
+OUTLIER_REACH = Fraction(3, 2)
+
+
+class NumberSummary(Summary):
+    def __init__(self, conversion: Conversion, workspace: Workspace) -> None:
+        super().__init__(conversion, workspace)
+        self._values = Pile(workspace, ascending=True)
+        self._others = Pile(workspace)  # as text: what is no number, NaN and infinity
+        self._in_memory: list[Points] = []
+        self._scale = Scale(pa.int64())
+        self._blank = self._not_finite = self._distinct = self._once = 0
+
+    def add(self, counts: Counts) -> None:
+        if self.conversion.is_stored(counts.values.type):
+            numbers = counts
+        else:
+            raw = counts if counts.counts is not None else distinct(counts)
+            numbers = Counts(self.conversion(raw.values), raw.counts)
+            if numbers.values.null_count:
+                self._set_apart(only(raw, numbers.values.is_null()))
+                numbers = only(numbers, numbers.values.is_valid())
+        if self.conversion.kind is Kind.FLOAT:
+            numbers = self._finite(numbers)
+        for check in self.checks:
+            offenders = only(numbers, check.offenders(numbers.values, self.conversion))
+            self.record(check, only(offenders, self.conversion.is_filled(offenders.values)))
+        self._values.add(numbers)
+
+    def _set_apart(self, raw: Counts) -> None:
+        text = Counts(as_text(raw.values), raw.counts)
+        is_filled = Conversion(Kind.TEXT).is_filled(text.values)
+        invalid = only(text, is_filled)
+        self._blank += rows_of(text) - rows_of(invalid)
+        self.record(INVALID_NUMBER, invalid)
+        self._others.add(invalid)
+        for sign in SIGNS:
+            self.examine(sign, invalid.values)
+
+    def _finite(self, numbers: Counts) -> Counts:
+        is_finite = np.isfinite(numbers.values.to_numpy())
+        if is_finite.all():
+            return numbers
+        others = only(numbers, pa.array(~is_finite))
+        self._not_finite += rows_of(others)
+        self._others.add(Counts(others.values.cast(pa.string()), others.counts))
+        return only(numbers, pa.array(is_finite))
+
+    def _points(self) -> Iterable[Points]:
+        return self._in_memory or map(self._sorted, self._values.parts())
+
+    def _sorted(self, part: Counts) -> Points:
+        self._scale = Scale(part.values.type)
+        return Points.of(as_numpy(part.values), part.counts)
+
+    def finish(self, table: str, field: str, rows: int, nulls: int) -> ColumnProfile:
+        if self._values.in_memory:
+            self._in_memory = list(self._points())
+        top, zeros, whole = self._survey()
+        has_numbers = self._distinct > 0
+        others = self._other_values()
+        initial = self._blank + (zeros if self.conversion.initial else 0)
+        filled = rows - nulls - initial
+        numeric = filled - self.offences.get(INVALID_NUMBER, NO_OFFENCE).rows
+        inferred_type, inferred_share = self._inferred(whole, numeric, filled)
+        column = ColumnProfile(
+            table,
+            field,
+            self.conversion.kind,
+            self.conversion.definition,
+            rows,
+            nulls,
+            initial,
+            self._distinct,
+            self._once,
+            invalid=self.invalid,
+            not_finite=self._not_finite,
+            values=self._frequencies(top, others),
+            inferred_type=inferred_type,
+            inferred_share=inferred_share,
+            conforming_share=self.conforming_share(filled),
+        )
+        if has_numbers:
+            column = self._with_statistics(column, Distribution(self._points))
+        self._values.discard()
+        return column
+
+    def _survey(self) -> tuple[Points, int, bool]:
+        """The most frequent numbers, the rows with zero, and whether all numbers are whole."""
+        top, zeros, whole = Points(np.empty(0, np.int64), np.empty(0, np.int64)), 0, True
+        for part in self._points():
+            values, counts = part
+            self._distinct += len(values)
+            self._once += int(np.count_nonzero(counts == 1))
+            zeros += int(counts[values.searchsorted(0) : values.searchsorted(0, "right")].sum())
+            whole = whole and all(self._scale.are_whole(stride) for stride, _ in part.strides())
+            best = _most_frequent(part)
+            if len(top.values):
+                best = _most_frequent(Points(*map(np.concatenate, zip(top, best, strict=True))))
+            top = best
+            if whole and values[-1] >= SMALLEST_CARD_NUMBER and self._scale.is_integer:
+                long_ones = values[values.searchsorted(SMALLEST_CARD_NUMBER) :]
+                spread = long_ones[:: len(long_ones) // ALL_VALUES_UP_TO + 1]
+                self.examine(CARD_NUMBERS, pa.array(self._scale.texts(spread)))
+        return top, zeros, whole
+
+    def _other_values(self) -> list[tuple[str, int]]:
+        others = [("", self._blank)] if self._blank else []
+        self._distinct += self._blank > 0
+        self._once += self._blank == 1
+        for part in map(distinct, self._others.parts()):
+            self._distinct += len(part.values)
+            self._once += int(np.count_nonzero(part.counts == 1))
+            values, counts = most_frequent([part], ALL_VALUES_UP_TO)
+            others += zip(values.to_pylist(), counts.tolist(), strict=True)
+        self._others.discard()
+        return others
+
+    def _frequencies(self, top: Points, others: list[tuple[str, int]]) -> Frequencies:
+        limit = values_kept(self._distinct)
+        texts = self._scale.texts(top.values[:limit])
+        return with_others(texts, top.counts[:limit].tolist(), others, limit)
+
+    def _inferred(self, whole: bool, numeric: int, filled: int) -> tuple[str, float | None]:
+        if self.conversion.kind is Kind.TIMESTAMP and filled:
+            return "Timestamp", numeric / filled
+        rows = {inference.DECIMAL: numeric, inference.INTEGER: numeric if whole else 0}
+        return inference.likeliest(rows, filled)
+
+    def _with_statistics(self, column: ColumnProfile, numbers: Distribution) -> ColumnProfile:
+        low, high = self._scale.text(numbers.lowest), self._scale.text(numbers.highest)
+        return replace(
+            column,
+            minimum=low,
+            maximum=high,
+            histogram=Histogram(low, high, numbers.histogram()),
+            numbers=None if column.kind is Kind.TIMESTAMP else _statistics(numbers, self._scale),
+        )
+
+
+def _statistics(numbers: Distribution, scale: Scale) -> Numbers:
+    p05, q1, median, q3, p95 = numbers.percentiles((5, 25, 50, 75, 95))
+    reach = OUTLIER_REACH * (q3 - q1)
+    return Numbers(
+        scale.text(numbers.total),
+        to_float(numbers.total / (numbers.rows * scale.unit)),
+        *numbers.moments(scale.unit),
+        p05=scale.text(p05),
+        q1=scale.text(q1),
+        median=scale.text(median),
+        q3=scale.text(q3),
+        p95=scale.text(p95),
+        outliers=numbers.rows_outside(q1 - reach, q3 + reach),
+    )
+
+
+def _most_frequent(points: Points) -> Points:
+    """Most rows first; ties keep their order, which is that of the values."""
+    values, counts = points
+    if len(counts) > 4 * ALL_VALUES_UP_TO:
+        repeated = np.flatnonzero(counts > 1)
+        if len(repeated) > ALL_VALUES_UP_TO:
+            least = np.partition(counts[repeated], -ALL_VALUES_UP_TO)[-ALL_VALUES_UP_TO]
+            repeated = repeated[counts[repeated] >= least]
+        chosen = np.union1d(repeated, np.arange(ALL_VALUES_UP_TO))
+        values, counts = values[chosen], counts[chosen]
+    order = np.argsort(-counts, kind="stable")[:ALL_VALUES_UP_TO]
+    return Points(values[order], counts[order])

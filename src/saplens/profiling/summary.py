@@ -1,0 +1,86 @@
+"""What the summaries of text and of numbers have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.connectors.dataset import Counts
+from saplens.connectors.workspace import Workspace
+from saplens.conversion import Conversion
+from saplens.masking import Sign
+from saplens.profiling.checks import Check, checks_for
+from saplens.profiling.counts import rows_of
+from saplens.results import ColumnProfile, Frequencies
+
+ALL_VALUES_UP_TO = 1000  # drift needs complete counts of codes
+TOP_VALUES = 50
+EXAMPLES = 5
+SUSPECTS = 200
+
+
+@dataclass(frozen=True)
+class Offence:
+    rows: int
+    examples: tuple[str, ...]
+
+
+NO_OFFENCE = Offence(0, ())
+
+
+class Summary(ABC):
+    """Takes one field's counts, without nulls, and derives its profile."""
+
+    def __init__(self, conversion: Conversion, workspace: Workspace) -> None:
+        self.conversion = conversion
+        self.workspace = workspace
+        self.checks = checks_for(conversion)
+        self.offences: dict[Check, Offence] = {}
+        self.personal = ""  # why the values look personal
+
+    @abstractmethod
+    def add(self, counts: Counts) -> None: ...
+
+    @abstractmethod
+    def finish(self, table: str, field: str, rows: int, nulls: int) -> ColumnProfile: ...
+
+    @property
+    def invalid(self) -> int:
+        return sum(found.rows for check, found in self.offences.items() if check.breaks_type)
+
+    def conforming_share(self, filled: int) -> float | None:
+        return 1 - self.invalid / filled if filled and self.conversion.definition else None
+
+    def record(self, check: Check, offenders: Counts) -> None:
+        """The first examples by sort order, so that every source gives the same ones."""
+        if len(offenders.values):
+            earlier = self.offences.get(check, NO_OFFENCE)
+            values = offenders.values.unique()
+            first = values.take(pc.bottom_k_unstable(values, EXAMPLES)).cast(pa.string())
+            examples = sorted({*earlier.examples, *first.to_pylist()})[:EXAMPLES]
+            self.offences[check] = Offence(earlier.rows + rows_of(offenders), tuple(examples))
+
+    def examine(self, sign: Sign, suspects: pa.Array) -> None:
+        if not self.personal and len(suspects):
+            spread = suspects.take(np.arange(0, len(suspects), len(suspects) // SUSPECTS + 1))
+            self.personal = (
+                sign.reason if sign.confirms(spread.cast(pa.string()).to_pylist()) else ""
+            )
+
+
+def values_kept(distinct: int) -> int:
+    return distinct if distinct <= ALL_VALUES_UP_TO else TOP_VALUES
+
+
+def with_others(
+    values: list[str], counts: list[int], others: Sequence[tuple[str, int]], limit: int
+) -> Frequencies:
+    """Ranked values, joined by those counted apart, such as the initial value."""
+    for value, count in others:
+        place = next((place for place, each in enumerate(counts) if each < count), len(counts))
+        values.insert(place, value)
+        counts.insert(place, count)
+    return Frequencies(tuple(values[:limit]), tuple(counts[:limit]))

@@ -1,0 +1,103 @@
+"""One table's profile: its columns, and what concerns whole rows."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+
+from saplens.connectors.dataset import Dataset
+from saplens.connectors.workspace import Workspace
+from saplens.masking import Masking
+from saplens.profiling.columns import profile_column
+from saplens.profiling.keys import key_findings
+from saplens.profiling.totals import SIDE_FIELD, Money, has_totals, total_findings, totals
+from saplens.results import ColumnProfile, Finding, Frequencies, Severity, TableProfile
+from saplens.wording import counted, listed
+
+THREADS_PAY_FROM_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Profiler:
+    workspace: Workspace
+    masking: Masking
+    pool: Executor  # shared by all tables, so that memory has one bound
+
+    def profile(self, dataset: Dataset, currency_decimals: Mapping[str, int]) -> TableProfile:
+        run = self.pool.map if dataset.rows >= THREADS_PAY_FROM_ROWS else map
+        one = partial(profile_column, dataset, workspace=self.workspace, masking=self.masking)
+        profiled = list(run(one, dataset.fields))
+        columns = {column.field: column for column, _ in profiled}
+
+        money = Money(currency_decimals, dataset.reading.amounts)
+        amounts = [column for column in columns.values() if has_totals(column)]
+        amounts = list(run(partial(_with_totals, dataset, columns, money), amounts))
+        columns |= {column.field: column for column in amounts}
+
+        findings = [
+            *key_findings(dataset, columns),
+            *_unmatched_fields(dataset),
+            *dataset.reading.findings,
+            *(finding for _, found in profiled for finding in found),
+            *(finding for column in amounts for finding in total_findings(column, money)),
+        ]
+        definition = dataset.definition
+        client = definition.client_field if definition else "MANDT"
+        return TableProfile(
+            dataset.table,
+            definition and replace(definition, headings=()),
+            dataset.rows,
+            tuple(columns.values()),
+            tuple(_masked(finding, columns) for finding in findings),
+            clients=columns[client].values if client in columns else Frequencies(),
+            set_aside=Frequencies(*zip(*dataset.reading.set_aside.items(), strict=True)),
+            notes=(*dataset.reading.notes, *_withheld(dataset)),
+            sampled=dataset.reading.sampled,
+        )
+
+
+def _with_totals(
+    dataset: Dataset, columns: Mapping[str, ColumnProfile], money: Money, amount: ColumnProfile
+) -> ColumnProfile:
+    """Totals where the currency or unit is in the same row; the others need a join."""
+    field = amount.definition
+    if not field or not dataset.definition or field.reference_table != dataset.definition.name:
+        return amount
+    visible = [
+        name
+        for name in (field.reference_field, SIDE_FIELD)
+        if name in columns and columns[name].kind.is_text and not columns[name].masked
+    ]
+    if field.reference_field not in visible:
+        return amount
+    return replace(amount, totals=totals(dataset.tallies([field.name, *visible]), field, money))
+
+
+def _masked(finding: Finding, columns: Mapping[str, ColumnProfile]) -> Finding:
+    column = columns.get(finding.field)
+    return replace(finding, examples=()) if column and column.masked else finding
+
+
+def _unmatched_fields(dataset: Dataset) -> Iterator[Finding]:
+    if not dataset.definition or not dataset.definition.fields:
+        return
+    documented = [field.name for field in dataset.definition.fields]
+    delivered = {*dataset.fields, *dataset.reading.withheld}
+    for check, names, where in (
+        (
+            "only_in_data",
+            [f for f in dataset.fields if f not in documented],
+            "not in the dictionary",
+        ),
+        ("only_in_dictionary", [f for f in documented if f not in delivered], "not in the data"),
+    ):
+        if names:
+            message = f"{counted(len(names), 'field is', 'fields are')} {where}: {listed(names)}."
+            if check == "only_in_dictionary" and set(names) & set(dataset.definition.key):
+                message += " The primary key is incomplete, so it was not checked."
+            yield Finding(dataset.table, "", check, Severity.INFO, 0, message, tuple(names))
+
+
+def _withheld(dataset: Dataset) -> Iterator[str]:
+    if dataset.reading.withheld:
+        yield f"Passwords and their hashes are never fetched: {listed(dataset.reading.withheld)}."

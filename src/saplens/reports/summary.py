@@ -1,0 +1,45 @@
+"""A run in a few lines of plain text."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from saplens.results import Run, Severity
+from saplens.wording import counted, listed
+
+FINDINGS_SHOWN = 5
+
+
+def headline(run: Run) -> str:
+    rows = sum(table.rows for table in run.tables)
+    sampled = " (a sample)" if any(table.sampled for table in run.tables) else ""
+    return (
+        f"{counted(len(run.tables), 'table')}, {counted(len(run.columns), 'column')}, "
+        f"{counted(rows, 'row')}{sampled}"
+    )
+
+
+def summary_lines(run: Run) -> Iterator[str]:
+    masked = sum(bool(column.masked) for column in run.columns)
+    yield f"Profiled {headline(run)}. {counted(masked, 'column is', 'columns are')} masked."
+    yield from run.notes
+    found = Counter(finding.severity for finding in run.findings)
+    yield (
+        f"Findings: {counted(found[Severity.ERROR], 'error')}, "
+        f"{counted(found[Severity.WARNING], 'warning')}, {found[Severity.INFO]:,} for information."
+    )
+    unread = set(run.unread)
+    serious = [f for f in run.findings if f.severity is not Severity.INFO and f not in unread]
+    serious.sort(key=lambda finding: (finding.severity is not Severity.ERROR, -finding.count))
+    for finding in serious[:FINDINGS_SHOWN]:
+        yield f"  {finding.place}: {finding.message}"
+
+
+def problem_lines(run: Run) -> Iterator[str]:
+    """What makes a run incomplete. Columns with the same problem share a line."""
+    for failure in run.failures:
+        yield f"{failure.table} was not profiled. {failure.reason}"
+    places: dict[str, list[str]] = {}
+    for finding in run.unread:
+        places.setdefault(finding.message, []).append(finding.place)
+    for message, affected in places.items():
+        yield f"{listed(affected, len(affected))}: {message}"

@@ -1,0 +1,141 @@
+"""An open source with its dictionary and scratch space, for as long as a command runs."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from typing import Self
+
+from saplens.connectors.dataset import Dataset
+from saplens.connectors.opening import open_source
+from saplens.connectors.source import Request, Source
+from saplens.connectors.workspace import Workspace
+from saplens.definitions import TableDefinition, name_key
+from saplens.dictionary.explanations import why_no_rows
+from saplens.dictionary.reader import Dictionary
+from saplens.dictionary.schema import DICTIONARY_TABLES
+from saplens.errors import SaplensError, closest
+from saplens.masking import Masking
+from saplens.profiling.counts import THREADS
+from saplens.profiling.table import Profiler
+from saplens.settings import Options
+
+MOST_UNNAMED_TABLES = 1000  # an SAP database has 100,000
+
+
+class Job:
+    """Safe to use from several threads. Each table is read once."""
+
+    def __init__(
+        self, source: object, dictionary: object = None, options: Options | None = None
+    ) -> None:
+        self.options = options or Options()
+        self.masking = Masking(self.options)
+        self.is_remote = isinstance(source, str) and "://" in source
+        self.selection: tuple[str, ...] = ()
+        self._definitions: dict[str, TableDefinition | None] = {}
+        self._datasets: dict[Request, Dataset] = {}
+        self._guard = threading.RLock()
+        self._reading: defaultdict[Request, threading.Lock] = defaultdict(threading.Lock)
+        with ExitStack() as stack:
+            self.workspace = stack.enter_context(Workspace(self.options.memory))
+            pool = ThreadPoolExecutor(THREADS)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            self.profiler = Profiler(self.workspace, self.masking, pool)
+            self.source = self._open(source, self.options, stack)
+            self.dictionary = self._open_dictionary(dictionary, stack)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+        self._datasets.clear()
+
+    def _open(self, location: object, options: Options, stack: ExitStack) -> Source:
+        source = open_source(location, options, self.workspace)
+        stack.callback(source.close)
+        return source
+
+    def _open_dictionary(self, location: object, stack: ExitStack) -> Dictionary:
+        if location is None:
+            return Dictionary(self.source, self.options.language)
+        source = self._open(location, self.options.for_dictionary(), stack)
+        dictionary = Dictionary(source, self.options.language)
+        if not dictionary.available:
+            raise SaplensError(
+                f"The dictionary {source.name} has no DD03L, the table of fields. "
+                "Name a database that has it, or a folder with a file such as DD03L.csv."
+            )
+        return dictionary
+
+    def select(self, patterns: Sequence[str] | None = None) -> list[str]:
+        """SAP's names of the tables meant. Unknown names stay, to fail on their own later."""
+        self.selection = tuple(pattern.strip().upper() for pattern in patterns or ())
+        names = [name for pattern in self.selection for name in self._matching(pattern)]
+        names = list(dict.fromkeys(names if patterns else self._all_tables()))
+        self._define(names)
+        spelled = (self._definitions[name] for name in names)
+        return list(dict.fromkeys(d.name if d else n for d, n in zip(spelled, names, strict=True)))
+
+    def _matching(self, pattern: str) -> list[str]:
+        if (found := self.source.find(pattern)) or not set(pattern) & set("*?["):
+            return [pattern if "/" in pattern else found or pattern]
+        wanted = name_key(pattern)
+        matches = [name for name in self.source.tables() if fnmatchcase(name_key(name), wanted)]
+        return sorted(matches) or [pattern]
+
+    def _all_tables(self) -> list[str]:
+        names = sorted(self.source.tables())
+        if self.dictionary.source is self.source and self.dictionary.available:
+            names = [name for name in names if name not in DICTIONARY_TABLES] or names
+        if not names:
+            raise SaplensError(f"{self.source.name} holds no tables that saplens can read.")
+        if self.is_remote and len(names) > MOST_UNNAMED_TABLES:
+            raise SaplensError(
+                f"{self.source.name} has {len(names):,} tables. Name those you want, or give a "
+                "pattern such as 'VB*'. `saplens tables` makes a shortlist."
+            )
+        return names
+
+    def definition(self, table: str) -> TableDefinition | None:
+        self._define([table])
+        return self._definitions[table]
+
+    def definitions(self, tables: Sequence[str]) -> dict[str, TableDefinition]:
+        """Those that the dictionary knows, fetched together."""
+        self._define(tables)
+        return {name: found for name in tables if (found := self._definitions[name])}
+
+    def _define(self, tables: Sequence[str]) -> None:
+        with self._guard:
+            if new := [name for name in tables if name not in self._definitions]:
+                found = self.dictionary.tables(new)
+                self._definitions |= {name: found.get(name) for name in new}
+                self._definitions |= {each.name: each for each in found.values()}
+
+    def dataset(self, table: str, fields: Sequence[str] | None = None) -> Dataset:
+        """A table as the options select it or, with `fields`, those columns of all its rows."""
+        definition = self.definition(table)
+        if self.source.find(table) is None:
+            raise SaplensError(
+                why_no_rows(definition)
+                or f"{self.source.name} has no table {table}.{closest(table, self.source.tables())}"
+            )
+        request = Request(
+            table, definition, None, self.options.condition(table), self.options.sample
+        )
+        if fields is not None:
+            whole = Request(table, definition)
+            request = (
+                whole if whole in self._datasets else Request(table, definition, tuple(fields))
+            )
+        with self._guard:
+            reading = self._reading[request]
+        with reading:
+            if request not in self._datasets:
+                self._datasets[request] = self.source.read(request)
+            return self._datasets[request]
