@@ -6,19 +6,23 @@ from saplens.results import Join
 def statement(join: Join) -> str:
     """A left join, so that the child's unset rows and orphans stay."""
     return (
-        f"SELECT * FROM {_name(join.child)} c LEFT JOIN {_name(join.parent)} p"
+        f"SELECT * FROM {identifier(join.child)} c LEFT JOIN {identifier(join.parent)} p"
         f" ON {condition(join, 'c', 'p')}"
     )
 
 
 def condition(join: Join, child_alias: str, parent_alias: str) -> str:
-    equal = [(pair.parent, f"{child_alias}.{_name(pair.child)}") for pair in join.pairs]
-    equal += [(each.parent, _quoted(each.value or " ", "'")) for each in join.constants]
-    return " AND ".join(f"{parent_alias}.{_name(field)} = {other}" for field, other in equal)
+    equal = [(pair.parent, f"{child_alias}.{identifier(pair.child)}") for pair in join.pairs]
+    equal += [(each.parent, literal(each.value or " ")) for each in join.constants]
+    return " AND ".join(f"{parent_alias}.{identifier(field)} = {other}" for field, other in equal)
 
 
-def _name(name: str) -> str:
+def identifier(name: str) -> str:
     return _quoted(name, '"')
+
+
+def literal(text: str) -> str:
+    return _quoted(text, "'")
 
 
 def _quoted(text: str, quote: str) -> str:
