@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from saplens.cli.parameters import OUT, OutOption
+from saplens.wording import counted
 
 if TYPE_CHECKING:
     from saplens.steps.export import Export
@@ -52,6 +53,6 @@ def ddl(
 def _report(export: "Export") -> None:
     for warning in export.warnings:
         typer.echo(f"Warning: {warning}", err=True)
-    tables = f"{export.tables:,} table{'s' * (export.tables != 1)}"
+    tables = counted(export.tables, "table")
     typer.echo(f"{tables}; columns: {export.columns:,} kept, {export.dropped:,} dropped.", err=True)
     typer.echo(export.path)

@@ -8,6 +8,7 @@ import typer
 
 from saplens.cli.parameters import OUT, OutOption
 from saplens.errors import ExitCode
+from saplens.wording import counted
 
 commands = typer.Typer(help="Keep the decisions made on the Mapping sheet.", no_args_is_help=True)
 
@@ -25,7 +26,7 @@ def import_(
     from saplens.store.decisions import FILE_NAME
 
     merged = import_mapping(file, out, overrule=overrule)
-    typer.echo(f"{merged.applied:,} new edit{'s' * (merged.applied != 1)} in {out / FILE_NAME}")
+    typer.echo(f"{counted(merged.applied, 'new edit')} in {out / FILE_NAME}")
     _end_with(merged.problems)
 
 

@@ -58,6 +58,8 @@ def mark_unedited(workbook: Path) -> None:
 
 def pick_up(out: Path) -> tuple[dict[Key, Decision], Merged]:
     """Move new edits from the workbooks of all stored runs into the decisions file."""
+    if not out.is_dir():
+        return {}, Merged()
     file = DecisionFile(out)
     with file.locked():
         stored = file.load()

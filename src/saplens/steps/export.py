@@ -28,7 +28,7 @@ def export_dbt(
     to: str | Path | None = None,
     out: str | Path = DEFAULT_OUT,
     *,
-    run: str = LATEST,
+    run: str | Run = LATEST,
     client: str | int | None = None,
 ) -> Export:
     """Write sources, staging models, descriptions and tests, by default to `out`/dbt."""
@@ -47,7 +47,7 @@ def export_ddl(
     to: str | Path | None = None,
     out: str | Path = DEFAULT_OUT,
     *,
-    run: str = LATEST,
+    run: str | Run = LATEST,
     client: str | int | None = None,
 ) -> Export:
     """Write commented tables for postgresql, oracle or duckdb, by default under `out`/ddl."""
@@ -61,9 +61,10 @@ def export_ddl(
 
 
 def _designed(
-    out: Path, run_id: str, client: str | int | None
+    out: Path, wanted: str | Run, client: str | int | None
 ) -> tuple[Run, list[TableDesign], list[str]]:
-    run, chosen = RunStore(out).load(run_id), Options.of(client=client).client or ""
+    run = wanted if isinstance(wanted, Run) else RunStore(out).load(wanted)
+    chosen = Options.of(client=client).client or ""
     if chosen and run.client not in ("", chosen):
         raise SaplensError(f"This run profiled client {run.client}. Profile {chosen} to export it.")
     clients = {value for table in run.tables for value in table.clients.values}

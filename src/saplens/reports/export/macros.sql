@@ -171,6 +171,13 @@
     {%- set loaders = sap_loaders() -%}
     {%- set version = loaders.versions | select('in', added) | first if key -%}
     {%- set operation = loaders.operations | select('in', added) | first -%}
+    {%- set deleted -%}
+        (false
+        {%- for name, values in loaders.deleted.items() if name in added %}
+            or coalesce(upper({{ sap_key(added[name]) }}), '') in ('{{ values | join("', '") }}')
+        {%- endfor -%}
+        )
+    {%- endset -%}
     (
         select
             {%- for name, column in selected.items() %}
@@ -182,19 +189,17 @@
                 partition by {% for name in key %}{{ sap_field(selected[name]) }}{{ ', ' if not loop.last }}{% endfor %}
                 order by {{ sap_field(added[version]) }} desc nulls last
                 {%- if operation %},
-                    case upper({{ sap_key(added[operation]) }}) when 'D' then 1 when 'U' then 2 when 'B' then 4 else 3 end
-                {%- endif %}
+                    case upper({{ sap_key(added[operation]) }}) when 'D' then 1 when 'U' then 2 when 'I' then 3 else 4 end
+                {%- endif %},
+                    case when {{ deleted }} then 1 else 0 end
             ) as sap_version
             from {{ relation }} as t
         ) as t
-        where sap_version = 1
+        where sap_version = 1 and not {{ deleted }}
         {%- else %}
         from {{ relation }} as t
-        where true
+        where not {{ deleted }}
         {%- endif %}
-        {%- for name, values in loaders.deleted.items() if name in added %}
-            and coalesce(upper(trim({{ sap_key(added[name]) }})), '') not in ('{{ values | join("', '") }}')
-        {%- endfor %}
     )
 {%- endmacro %}
 

@@ -7,6 +7,7 @@ from saplens.reports.mapping.edits import FIELD, SHEET, TABLE, WRITTEN_WITH, Bas
 from saplens.reports.mapping.verdicts import SPARSE_SHARE, Verdict
 from saplens.reports.workbook import Column, Sheet, Tone
 from saplens.store.decisions import DROP, KEEP, Cell
+from saplens.wording import counted
 
 MUTED = dict.fromkeys((Verdict.NEVER_FILLED, Verdict.CONSTANT, Verdict.COPY, DROP), Tone.MUTED)
 
@@ -38,7 +39,7 @@ COLUMNS = (
 def mapping_sheet(tables: Sequence[TableDesign], warning: str = "") -> Sheet:
     columns = [column for table in tables for column in table.columns]
     if waiting := sum(bool(column.attention) for column in columns):
-        rows = "1 row needs" if waiting == 1 else f"{waiting:,} rows need"
+        rows = counted(waiting, "row needs", "rows need")
         warning = f"{rows} you: see the column {Cell.ATTENTION}. {warning}".strip()
     return Sheet(
         SHEET,

@@ -10,6 +10,7 @@ from saplens.results import ColumnProfile
 
 MOST_DIGITS = 38  # of a decimal, in DuckDB and Oracle
 CURRENCY_PLACES = 5  # the most that TCURX gives a currency
+UNKNOWN_PLACES = 10
 CHECKBOX_DOMAINS = ("XFELD", "XFLAG", "CHECKBOX", "FLAG", "BOOLE")
 CHECKBOX_VALUES = {"", "X"}
 INTEGERS = ("INT1", "INT2", "INT4", "INT8", "PREC")
@@ -112,8 +113,8 @@ def _number(column: ColumnProfile, currency: UnitSource | None) -> Target:
     field = column.definition
     if field and field.length and field.datatype not in INTEGERS:
         whole, scale = max(whole, field.length - field.decimals), max(scale, field.decimals)
-    elif not field and column.masked and not column.inferred_type.lower().startswith("int"):
-        whole, scale = MOST_DIGITS - 10, 10  # masking hides how many places it has
+    elif not field and column.masked:  # which hides how many digits it has
+        whole, scale = MOST_DIGITS - UNKNOWN_PLACES, UNKNOWN_PLACES
     elif not scale and whole <= 18:
         small = field and field.datatype in INTEGERS and field.datatype != "INT8"
         bounds = [abs(each) for each in _numbers_found(column)]

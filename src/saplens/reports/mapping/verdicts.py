@@ -7,6 +7,7 @@ from typing import NamedTuple
 from saplens.reports.mapping.targets import is_checkbox
 from saplens.results import ColumnProfile, TableProfile
 from saplens.store.decisions import DROP, KEEP
+from saplens.wording import counted
 
 SPARSE_SHARE = 0.01
 FEWEST_ROWS = 20  # below this, equal values are as likely chance as a rule
@@ -46,7 +47,7 @@ def _verdict(table: TableProfile, column: ColumnProfile) -> tuple[Verdict, str]:
         return Verdict.UNKNOWN, f"The figures cannot be trusted: {column.unreliable.rstrip('.')}."
     if not column.rows:
         return Verdict.UNKNOWN, "No rows to judge by."
-    rows = f"{column.rows:,} {'sampled ' if table.sampled else ''}row{'s' * (column.rows != 1)}"
+    rows = counted(column.rows, "sampled row" if table.sampled else "row")
     share = f"{column.filled:,} of {rows}"
     constant = column.distinct == 1 and column.filled == column.rows
     if table.sampled and (constant or not column.filled):
