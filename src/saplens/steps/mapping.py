@@ -11,7 +11,7 @@ from saplens.reports.mapping.edits import read_rows
 from saplens.reports.mapping.sheet import mapping_sheet
 from saplens.reports.workbook import Sheet
 from saplens.results import Run
-from saplens.steps.decisions import pick_up
+from saplens.steps.decisions import current_decisions, pick_up
 from saplens.store.runs import RunStore
 from saplens.wording import counted
 
@@ -26,6 +26,11 @@ class Status:
     kept: int
     decided: int
     problems: tuple[str, ...]
+
+
+def current_design(run: Run, out: Path) -> list[TableDesign]:
+    """Writes nothing."""
+    return design(run, current_decisions(out))
 
 
 def decided_design(run: Run, out: Path, client: str = "") -> tuple[list[TableDesign], list[str]]:
