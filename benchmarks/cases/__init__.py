@@ -1,0 +1,1 @@
+"""Each module here registers its cases with `harness.benchmark`."""

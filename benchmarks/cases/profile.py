@@ -1,0 +1,82 @@
+"""The whole exact profile of Parquet files."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Call, Command, Timing, benchmark
+
+SAPLENS = "saplens.steps.api saplens.connectors.files"
+ROWS = {"small": 10_000, "usual": 1_000_000, "large": 10_000_000}
+REFERENCE_PEERS = ("polars_describe", "pandas_describe", "pointblank", "dataprof", "skrub", "ydata")
+
+
+def profile(source, memory="4GB"):
+    import saplens
+
+    assert saplens.profile(source, memory=memory).run.complete
+
+
+def summarize(source: Path):
+    import duckdb
+
+    for path in sorted(source.glob("*.parquet")) if source.is_dir() else [source]:
+        duckdb.execute("SUMMARIZE SELECT * FROM read_parquet($1)", [str(path)]).fetchall()
+
+
+class ReferencePeer:
+    """A peer of the reference folder, which times itself. Some need an environment of their own."""
+
+    def __init__(self, script: Path, name: str, path: Path):
+        self.command = [os.environ.get("SAPLENS_PEERS_PYTHON", sys.executable), script, name, path]
+
+    def run(self) -> Timing:
+        printed = subprocess.run(self.command, capture_output=True, text=True, check=True).stdout
+        seconds, _, megabytes, _ = printed.split()[-4:]
+        return Timing(float(seconds), int(megabytes))
+
+
+def contenders(source):
+    return {
+        "saplens.profile": Call(profile, source, imports=SAPLENS),
+        "saplens profile, with workbook": Command("profile", source),
+        "DuckDB SUMMARIZE": Call(summarize, source, imports="duckdb"),
+    }
+
+
+def one_table(shape, data, rows):
+    path = data.table(shape, rows)
+    peers = {}
+    if data.reference and shape in ("ledger", "dense") and rows == ROWS["usual"]:
+        script = data.reference / "peers.py"
+        peers = {f"peer {name}": ReferencePeer(script, name, path) for name in REFERENCE_PEERS}
+    yield contenders(path) | peers
+
+
+for shape, sizes in {
+    "ledger": ROWS,
+    "dense": ROWS,
+    "lineitem": {"small": 60_000, "usual": 600_000, "large": 6_000_000},
+    "uuids": ROWS,
+    "texts": {"small": 10_000, "usual": 200_000, "large": 2_000_000},
+    "wide": {"small": 1_000, "usual": 50_000, "large": 500_000},
+    "groups": {"small": 10_000, "usual": 200_000, "large": 2_000_000},
+}.items():
+    benchmark(f"profile {shape}", **sizes)(partial(one_table, shape))
+
+
+@benchmark("profile small tables", small=20, usual=200, large=2000)
+def small_tables(data, count):
+    yield contenders(data.small_tables(count))
+
+
+@benchmark("spill dense within 2GB", large=50_000_000)
+def spilling(data, rows):
+    yield {"saplens.profile": Call(profile, data.table("dense", rows), "2GB", imports=SAPLENS)}
+
+
+@benchmark("start-up", small=1)
+def start_up(*_):
+    yield {"saplens --help": Command("--help"), "saplens demo": Command("demo")}
