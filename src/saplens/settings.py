@@ -45,6 +45,9 @@ class Options:
     decimal_mark: Literal["point", "comma"] | None = option(
         None, "Files", "How to read 1.100, where the files don't tell."
     )
+    header: Literal["yes", "no"] | None = option(
+        None, "Files", "Whether a file's first line names its columns, if that is misjudged."
+    )
     encoding: str | None = option(None, "Files", "The encoding of text files, such as cp1250.")
 
     schema: str | None = option(None, "Databases", "The schema that owns SAP's tables.")
