@@ -21,6 +21,7 @@ class Saved:
 
     path: Path
     parts: tuple[Path, ...] = ()
+    sheet: str = ""  # where a workbook holds several tables
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -28,6 +29,8 @@ class Saved:
 
     @property
     def table(self) -> str:
+        if self.sheet:
+            return self.sheet
         if self.parts and suffix(self.path) not in PARQUET:
             return self.path.name.upper()
         return CODEC.sub("", Path(CODEC.sub("", self.path.name)).stem).strip().upper()
@@ -35,6 +38,11 @@ class Saved:
     @property
     def is_parquet(self) -> bool:
         return bool(self.parts) or self.starts_with(b"PAR1") or suffix(self.path) in PARQUET
+
+    @property
+    def is_workbook(self) -> bool:
+        """By content, since SAP GUI calls its text files .XLS."""
+        return not self.parts and self.starts_with(b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
     def starts_with(self, *marks: bytes) -> bool:
         with self.path.open("rb") as file:
@@ -51,6 +59,8 @@ def catalogue(path: Path, table: str | None) -> dict[str, list[Saved]]:
         found = _contents(path)
     except OSError as error:
         raise SaplensError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if table and path.is_file():
+        found = [each for each in found if each.sheet == table.upper()] or [Saved(path)]
     if table and len(found) == 1:
         return {table.upper(): found}
     tables: dict[str, list[Saved]] = {}
@@ -64,7 +74,7 @@ def _contents(path: Path) -> list[Saved]:
         neighbours = os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
         raise SaplensError(f"There is no file or folder {path}.{closest(path.name, neighbours)}")
     if not path.is_dir():
-        return [_single(path)]
+        return _single(path)
     entries = sorted(each for each in path.iterdir() if not NO_TABLE.match(each.name))
     files = [each for each in entries if suffix(each) in PARQUET + SHEETS + TEXT and each.is_file()]
     partitioned = not files and any("=" in each.name for each in entries)
@@ -79,12 +89,16 @@ def _contents(path: Path) -> list[Saved]:
     )
 
 
-def _single(path: Path) -> Saved:
+def _single(path: Path) -> list[Saved]:
     if not path.is_file():
         raise SaplensError(f"{path} is a pipe or a device. Save the table as a file first.")
     if Saved(path).starts_with(b"SQLite format 3"):
         raise SaplensError(f"{path} is an SQLite database. Name it as sqlite:///{path}")
-    return Saved(path)
+    if not Saved(path).is_workbook:
+        return [Saved(path)]
+    from saplens.connectors.files.sheets import table_sheets
+
+    return [Saved(path, sheet=name) for name in table_sheets(path)] or [Saved(path)]
 
 
 def _is_part(path: Path) -> bool:

@@ -1,7 +1,8 @@
 """A table's rows, once they are out of their file."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from saplens.connectors.dataset import Reading
 from saplens.connectors.workspace import Rows
@@ -10,5 +11,6 @@ from saplens.connectors.workspace import Rows
 @dataclass(frozen=True)
 class Loaded:
     rows: Rows
-    columns: Mapping[str, str]  # each field's name in `rows`
+    schema: pa.Schema  # the columns of `rows` that belong to the table
     reading: Reading = field(default_factory=Reading)
+    leans_on_folder: bool = False  # whether other files decided how to read it

@@ -3,81 +3,148 @@
 from __future__ import annotations
 
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from saplens.connectors.dataset import Dataset
 from saplens.connectors.files.catalogue import Saved, catalogue
 from saplens.connectors.files.loaded import Loaded
 from saplens.connectors.files.typed import as_arrow, load_arrow, load_parquet
-from saplens.connectors.local import LocalDataset
+from saplens.connectors.replicas import LOADERS
+from saplens.connectors.selection import Selection
 from saplens.connectors.source import Request, Source
 from saplens.connectors.workspace import Workspace
-from saplens.definitions import TableDefinition
+from saplens.definitions import TableDefinition, name_key
 from saplens.errors import SaplensError, closest
 from saplens.settings import Options
 
 if TYPE_CHECKING:
     from sqlalchemy import FromClause, Select
 
+    from saplens.connectors.files.untyped import UntypedFiles, Wanted
+
 
 class FileSource(Source):
     def __init__(self, location: object, options: Options, workspace: Workspace) -> None:
         """`location` is a path, a pandas or Arrow table, or a mapping of names to those."""
+        self.name = str(location) if isinstance(location, str | os.PathLike) else "tables in memory"
         self._options = options
         self._workspace = workspace
-        self._relations: dict[TableDefinition, FromClause] = {}
         self._tables: dict[str, list[Saved | pa.Table]] = {}
-        self.name = str(location) if isinstance(location, str | os.PathLike) else "tables in memory"
         named = location.items() if isinstance(location, Mapping) else [(options.table, location)]
         for name, each in named:
             for table, found in _contents(each, name).items():
                 self._tables.setdefault(table, []).extend(found)
+        self._locks: dict[str, threading.RLock] = defaultdict(threading.RLock)
+        self._parsed: dict[tuple[str, TableDefinition | None], Loaded] = {}
+        self._relations: dict[TableDefinition, FromClause] = {}
+        self._leaning: set[str] = set()
+        self._untyped: UntypedFiles | None = None
 
     def tables(self) -> list[str]:
         return sorted(self._tables)
 
     def read(self, request: Request) -> Dataset:
         loaded = self._load(request)
-        columns = {
-            field: name
-            for field, name in loaded.columns.items()
-            if request.fields is None or field in request.fields
-        }
-        return LocalDataset(
-            request.table, request.definition, loaded.rows, self._workspace, loaded.reading, columns
-        )
+        selection = Selection(loaded.schema, request, self._options)
+        dataset = selection.dataset(loaded.rows, self._workspace, loaded.reading)
+        withheld = (*loaded.reading.withheld, *dataset.reading.withheld)
+        dataset.reading = replace(dataset.reading, withheld=withheld)
+        return dataset
 
     def relation(self, definition: TableDefinition) -> FromClause:
-        from sqlalchemy import select
+        def wanted(field: str) -> bool:
+            return bool(definition.field(field)) or any(each.adds(field) for each in LOADERS)
 
-        if definition not in self._relations:
-            loaded = self._load(Request(definition.name, definition))
-            rows = self._workspace.relation(loaded.rows)
-            columns = (rows.c[name].label(field) for field, name in loaded.columns.items())
-            self._relations[definition] = select(*columns).subquery()
-        return self._relations[definition]
+        with self._locks[definition.name]:
+            if definition not in self._relations:
+                loaded = self._load(Request(definition.name, definition), wanted)
+                for finding in loaded.reading.findings:
+                    if finding.check == "ragged_line":  # a lost row would be a lost field
+                        raise SaplensError(f"{definition.name} in {self.name}: {finding.message}")
+                rows = self._workspace.relation(loaded.rows)
+                selection = Selection.of_current_rows(loaded.schema, definition)
+                self._relations[definition] = selection.relation(rows)
+            return self._relations[definition]
 
     def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
         return self._workspace.query(statement)
 
-    def _load(self, request: Request) -> Loaded:
-        if not (table := self.find(request.table)):
-            nearest = closest(request.table, self._tables)
-            raise SaplensError(f"{self.name} has no table {request.table}.{nearest}")
-        found = self._tables[table][0]
-        if isinstance(found, pa.Table):
-            return load_arrow(found, request.definition)
-        if found.is_parquet:
-            return load_parquet(found, request.definition, self._workspace)
-        from pyarrow import csv
+    def estimates(self) -> Mapping[str, int]:
+        rows = {}
+        for table, (found, *_) in self._tables.items():
+            with suppress(OSError, pa.ArrowException):  # reading the table will say why
+                if isinstance(found, pa.Table):
+                    rows[table] = found.num_rows
+                elif found.is_parquet:
+                    rows[table] = sum(pq.read_metadata(path).num_rows for path in found.files)
+        return rows
 
-        names = csv.open_csv(found.path).schema.names
-        text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        return load_arrow(csv.read_csv(found.path, convert_options=text), request.definition)
+    def fingerprint(self, table: str) -> str | None:
+        """Ask again after reading: only then is it known whether other files decided a form."""
+        name = self.find(table)
+        found = self._tables[name] if name else []
+        if len(found) != 1 or not isinstance(found[0], Saved) or name in self._leaning:
+            return None
+        try:
+            states = [(path.absolute(), path.stat()) for path in found[0].files]
+        except OSError:
+            return None
+        return "\n".join(f"{path} {state.st_size} {state.st_mtime_ns}" for path, state in states)
+
+    def _load(self, request: Request, wanted: Wanted | None = None) -> Loaded:
+        table = self._only(request.table)
+        found = self._tables[table][0]
+        if not isinstance(found, Saved):
+            return load_arrow(found)
+        try:
+            if found.is_parquet:
+                return load_parquet(found, self._workspace)
+            return self._load_untyped(table, found, request, wanted)
+        except SaplensError as error:
+            raise SaplensError(f"Cannot read {found.path}: {error}") from None
+        except (OSError, pa.ArrowException) as error:
+            cause = getattr(error, "strerror", None) or f"it is damaged or incomplete ({error})"
+            raise SaplensError(f"Cannot read {found.path}: {cause}.") from None
+
+    def _load_untyped(
+        self, table: str, saved: Saved, request: Request, wanted: Wanted | None
+    ) -> Loaded:
+        """A whole table is parsed once, however many lookups and joins read it again."""
+        from saplens.connectors.files.untyped import UntypedFiles
+
+        if self._untyped is None:
+            files = [each for found in self._tables.values() for each in found]
+            on_disk = [each for each in files if isinstance(each, Saved)]
+            self._untyped = UntypedFiles(on_disk, self._options, self._workspace)
+        if wanted:
+            return self._untyped.load(saved, request, wanted)
+        with self._locks[table]:
+            if (key := (table, request.definition)) not in self._parsed:
+                self._parsed[key] = self._untyped.load(saved, request)
+            if self._parsed[key].leans_on_folder:
+                self._leaning.add(table)
+            return self._parsed[key]
+
+    def _only(self, name: str) -> str:
+        if not (table := self.find(name)):
+            raise SaplensError(f"{self.name} has no table {name}.{closest(name, self._tables)}")
+        found = [each for alike in self._spellings[name_key(table)] for each in self._tables[alike]]
+        if len(found) > 1:
+            places = (each.path.name if isinstance(each, Saved) else "memory" for each in found)
+            raise SaplensError(
+                f"{self.name} has {table} more than once: {' and '.join(places)}. "
+                "Keep one, or name the file to profile."
+            )
+        return table
 
 
 def _contents(location: object, name: str | None) -> Mapping[str, list[Any]]:
@@ -86,6 +153,6 @@ def _contents(location: object, name: str | None) -> Mapping[str, list[Any]]:
     if not hasattr(location, "__arrow_c_stream__"):
         raise SaplensError(
             f"Cannot read a {type(location).__name__}. Give a path, a database URL, "
-            "a pandas or Arrow table, or a dictionary of such tables by name."
+            "a pandas or Arrow table, or a dict of such tables by name."
         )
     return {(name or "DATA").upper(): [as_arrow(location)]}

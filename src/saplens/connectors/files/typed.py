@@ -1,6 +1,7 @@
 """Tables that know their own types: Parquet files, and pandas or Arrow tables in memory."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -11,15 +12,14 @@ import pyarrow.parquet as pq
 from saplens.connectors.dataset import Reading
 from saplens.connectors.files.catalogue import Saved
 from saplens.connectors.files.loaded import Loaded
-from saplens.connectors.files.naming import name_columns
+from saplens.connectors.files.naming import Naming, distinct
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
-from saplens.definitions import TableDefinition
 from saplens.errors import SaplensError
 
 SMALL_FILE_BYTES = 2**20
 SMALL_FILE_ROWS = 20_000
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-PANDAS_INDEX = "__index_level_"
+PANDAS_INDEX = "__index_level_0__"
 PLAIN_TYPES = {
     pa.large_string(): pa.string(),
     pa.string_view(): pa.string(),
@@ -31,38 +31,39 @@ PLAIN_TYPES = {
 DICTIONARY = pa.dictionary(pa.int32(), pa.string())
 
 
-def load_parquet(saved: Saved, definition: TableDefinition | None, workspace: Workspace) -> Loaded:
+def load_parquet(saved: Saved, workspace: Workspace) -> Loaded:
     """Counted where it lies, unless its parts must first be brought to one schema."""
     if any(part.name == "_delta_log" for part in saved.parts):
         raise SaplensError(
-            f"{saved.path} is a Delta table, whose files also hold removed rows. "
+            "it is a Delta table, whose files also hold removed rows. "
             "Read it through Spark, or export it as plain Parquet."
         )
     if not saved.parts and saved.path.stat().st_size < SMALL_FILE_BYTES:
         file = pq.ParquetFile(pa.BufferReader(saved.path.read_bytes()), pre_buffer=False)
         if file.metadata.num_rows < SMALL_FILE_ROWS:
-            return load_arrow(file.reader.read_all(use_threads=False), definition)
+            return load_arrow(file.reader.read_all(use_threads=False))
     schemas = [pq.read_schema(path) for path in saved.files]
-    names = schemas[0].names
-    same = all(schema.equals(schemas[0]) for schema in schemas)
+    schema, naming = schemas[0], _naming(schemas[0].names)
     partitioned = any(_partitions(saved, path) for path in saved.parts)
-    if same and not partitioned and _selectable(names):
-        return _loaded(saved.files, names, names, definition)
-    if not saved.parts:
-        positions = _positions(names)
-        batches = (each.rename_columns(positions) for each in _batches(saved.path))
-        return _loaded(workspace.keep(batches), names, positions, definition)
-    schema = _united(saved, schemas)
-    positions = _positions(schema.names)
-    batches = (each.rename_columns(positions) for each in _conformed(saved, schema))
-    return _loaded(workspace.keep(batches), schema.names, positions, definition)
+    uniform = not partitioned and all(map(schema.equals, schemas))
+    if uniform and list(naming.fields) == schema.names:
+        return _loaded(saved.files, schema, naming)
+    if uniform:
+        batches = chain.from_iterable(map(_batches, saved.files))
+    else:
+        schema = _united(saved, schemas)
+        batches, naming = _conformed(saved, schema), _naming(schema.names)
+    rows = workspace.keep(batch.rename_columns(naming.fields) for batch in batches)
+    return _loaded(rows, pa.schema(zip(naming.fields, schema.types, strict=True)), naming)
 
 
-def load_arrow(table: pa.Table, definition: TableDefinition | None) -> Loaded:
+def load_arrow(table: pa.Table) -> Loaded:
     names = table.schema.names
-    stored = names if _selectable(names) else _positions(names)
-    table = table if stored is names else table.rename_columns(stored)
-    return _loaded(_plain(table), names, stored, definition)
+    naming = _naming(names)
+    if list(naming.fields) != names:
+        table = table.rename_columns(naming.fields)
+    table = _plain(table)
+    return _loaded(table, table.schema, naming)
 
 
 def as_arrow(table: Any) -> pa.Table:
@@ -82,24 +83,18 @@ def _from_pandas(column: Any) -> pa.Array:
         return pa.array(column.astype("string"), from_pandas=True)
 
 
-def _loaded(
-    rows: Rows, headers: Sequence[str], stored: Sequence[str], definition: TableDefinition | None
-) -> Loaded:
-    naming = name_columns(headers, definition)
-    columns = {
-        field: name
-        for field, header, name in zip(naming.fields, headers, stored, strict=True)
-        if not header.startswith(PANDAS_INDEX)
-    }
-    return Loaded(rows, columns, Reading(naming.notes))
+def _naming(names: Sequence[str]) -> Naming:
+    if "" not in names and len(set(names)) == len(names):
+        return Naming(tuple(names))
+    return distinct([name or f"COLUMN{number}" for number, name in enumerate(names, 1)])
 
 
-def _selectable(names: Sequence[str]) -> bool:
-    return len(set(names)) == len(names) and "" not in names
-
-
-def _positions(names: Sequence[str]) -> list[str]:
-    return [str(position) for position in range(len(names))]
+def _loaded(rows: Rows, schema: pa.Schema, naming: Naming) -> Loaded:
+    if not naming.fields:
+        raise SaplensError("The table has no columns.")
+    if PANDAS_INDEX in naming.fields:
+        schema = schema.remove(naming.fields.index(PANDAS_INDEX))
+    return Loaded(rows, schema, Reading(naming.notes))
 
 
 def _plain_type(delivered: pa.DataType) -> pa.DataType:
@@ -146,7 +141,7 @@ def _united(saved: Saved, schemas: Sequence[pa.Schema]) -> pa.Schema:
         united = pa.unify_schemas(typed, promote_options="permissive")
     except pa.ArrowException as error:
         raise SaplensError(
-            f"The parts in {saved.path} disagree about a column's type. Export them again. {error}"
+            f"its parts disagree about a column's type. Export them again. {error}"
         ) from error
     added = [(key, pa.string()) for key in keys if key not in united.names]
     return pa.schema([*added, *((each.name, _flat(each.type)) for each in united)])

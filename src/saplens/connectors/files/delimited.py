@@ -1,0 +1,176 @@
+"""Text with separators. Arrow parses it; Python does where quotes or spaces are irregular."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from saplens.connectors.files import lists
+from saplens.connectors.files.decoding import ASK_FOR_ENCODING, TextFile
+from saplens.connectors.files.forms.form import holds
+from saplens.connectors.files.grid import Expected, Grid, Line, positions
+from saplens.connectors.files.header import LOOK_AHEAD, is_data
+from saplens.errors import SaplensError
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # ties go to the first
+NO_SEPARATOR = "\x1f"
+MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|mime-version:)", re.IGNORECASE)
+BLOCK_BYTES = 4 * 2**20
+LONGEST_CELL = 2**27
+MOST_IRREGULAR = 10_000  # lines held for looking up their numbers
+
+
+class IrregularQuotesError(Exception):
+    """Arrow reads on to the next quotation mark, however many lines that swallows."""
+
+
+def read_text(file: TextFile, expected: Expected, carefully: bool = False) -> Grid:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    head = list(islice(file.lines(), LOOK_AHEAD))
+    _refuse_other_formats("".join(head[:5]))
+    if lists.is_framed(head):
+        grid = Grid(notes=[f"Read as a list framed with bars, in {file.encoding}."], is_list=True)
+        return grid.fill(lists.framed_lines(file.lines()), expected)
+    if lists.is_tabbed(head):
+        grid = Grid(notes=[f"Read as a list with tabs, in {file.encoding}."], is_list=True)
+        return grid.fill(lists.tabbed_lines(file.lines(), head), expected)
+    separator = _separator(head)
+    layout = SEPARATORS.get(separator, "one column")
+    grid = Grid(notes=[f"Read as text with {layout}, in {file.encoding}."])
+    text = "".join(head)
+    is_cut_in_quotes = len(head) < LOOK_AHEAD and text.count('"') % 2
+    spaced = text.count(f"{separator} ") == text.count(separator) > 0
+    if carefully or is_cut_in_quotes or (spaced and '"' in text):
+        return grid.fill(_split(file.lines(), separator, spaced), expected)
+    lines = list(_split(head, separator, spaced))
+    start = grid.begin([line.cells or () for line in lines], expected)
+    body = lines[start.row + start.has_header :]
+    if body or len(head) == LOOK_AHEAD:
+        skip = body[0].number - 1 if body else len(head)
+        grid.batches = _parsed(file, grid, separator, skip)
+    if spaced:
+        grid.headers = [f" {header}" for header in grid.headers]  # so that all cells are trimmed
+    return grid
+
+
+def _refuse_other_formats(start: str) -> None:
+    if MARKUP.match(start):
+        raise SaplensError("it is a web page or XML. Open it in Excel and save it as .xlsx.")
+    if 3 * start.count("\0") > len(start):
+        raise SaplensError(f"it is binary, or UTF-16 without its mark. {ASK_FOR_ENCODING}")
+
+
+def _separator(head: Sequence[str]) -> str:
+    """The one that gives most lines the same width. csv.Sniffer is misled by titles and 1,5."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in csv.reader(head, delimiter=separator) if len(row) > 1)
+        return max(((lines, width) for width, lines in widths.items()), default=(0, 0))
+
+    separator = max(SEPARATORS, key=regularity)
+    rows = list(filter(None, csv.reader(head, delimiter=separator)))
+    lines, width = regularity(separator)
+    if len(rows) > 1 and len(rows[0]) == 1 and width <= 2:  # a column with commas in its values
+        is_rare = 2 * lines < len(rows) - 1
+        return NO_SEPARATOR if is_rare or is_data(rows[1], rows[2:]) else separator
+    return separator if lines else NO_SEPARATOR
+
+
+def _split(lines: Iterable[str], separator: str, spaced: bool) -> Iterator[Line]:
+    """A quotation mark that is never closed belongs to its text, and takes no further lines."""
+    rest = iter(lines)
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while line := again.popleft() if again else next(rest, ""):
+            taken.append(line)
+            yield line
+
+    number = 1
+    while True:
+        try:
+            for cells in csv.reader(
+                feed(), delimiter=separator, skipinitialspace=spaced, strict=True
+            ):
+                yield Line(number, cells or [""])
+                number += len(taken)
+                taken.clear()
+            return
+        except csv.Error:
+            first = taken[0].rstrip("\r\n")
+            is_truncated = first == taken[0] and first.count('"') % 2
+            yield Line(number, None if is_truncated else _loosely(first, separator))
+            number += 1
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
+
+
+def _loosely(line: str, separator: str) -> list[str]:
+    mark = re.escape(separator)
+    cells = re.findall(rf'(?:"((?:[^"]|"")*)" *|([^{mark}]*)){mark}', line + separator)
+    return [quoted.replace('""', '"') or plain for quoted, plain in cells]
+
+
+def _parsed(file: TextFile, grid: Grid, separator: str, skip: int) -> Iterator[pa.RecordBatch]:
+    names = positions(len(grid.headers))
+    irregular: list[str] = []
+
+    def note(row: Any) -> str:
+        irregular.append(row.text)
+        return "error" if "\n" in row.text else "skip"
+
+    # Arrow's threads may call Python while the interpreter shuts down, which hangs it.
+    reading = arrow_csv.ReadOptions(
+        use_threads=False,
+        block_size=BLOCK_BYTES,
+        skip_rows=skip,
+        column_names=names,
+        encoding=file.encoding,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=note,
+    )
+    as_text = arrow_csv.ConvertOptions(default_column_type=pa.string())
+    try:
+        with file.stream() as stream:
+            for batch in arrow_csv.open_csv(stream, reading, parsing, as_text):
+                if any(_has_swallowed(column, separator, len(names)) for column in batch.columns):
+                    raise IrregularQuotesError
+                yield batch
+                if len(irregular) > MOST_IRREGULAR:
+                    raise IrregularQuotesError
+    except pa.ArrowInvalid:
+        raise IrregularQuotesError from None  # Arrow's message quotes the line
+    if irregular:
+        _leave_out(irregular, file, grid, separator, skip)
+
+
+def _has_swallowed(column: pa.Array, separator: str, width: int) -> bool:
+    if not holds(column, "\n"):
+        return False
+    broken = column.filter(pc.match_substring(column, "\n"))
+    is_open_at_end = pc.ends_with(column[-1:], "\n").true_count
+    return (
+        bool(is_open_at_end) or pc.max(pc.count_substring(broken, separator)).as_py() >= width - 1
+    )
+
+
+def _leave_out(texts: list[str], file: TextFile, grid: Grid, separator: str, skip: int) -> None:
+    """Arrow numbers rows, not lines, so look the lines up."""
+    wanted = Counter(texts)
+    for number, line in enumerate(islice(file.lines(), skip, None), skip + 1):
+        if wanted[text := line.rstrip("\r\n")]:
+            wanted[text] -= 1
+            grid.leave_out(Line(number, text.split(separator)))
+    if wanted.total():
+        raise IrregularQuotesError

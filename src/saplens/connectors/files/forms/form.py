@@ -1,0 +1,84 @@
+"""What all forms share."""
+
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.conversion import Kind
+from saplens.definitions import FieldDefinition
+
+SPACES = " \t\u00a0\u202f"
+NINES = np.frombuffer(bytes(range(256)).translate(bytes.maketrans(b"012345678", b"9" * 9)), "u1")
+EXCEL_EXPONENT = (
+    r"^-?[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # its "General" format, past 11 digits
+)
+LOST_DIGITS = "a spreadsheet rounded long numbers, and their last digits are lost"
+
+
+class Form:
+    """One column's way of writing values. This one leaves them as they are."""
+
+    kind = Kind.TEXT
+    question = ""  # the option that settles what the values may leave open
+    answers: frozenset[str] = frozenset()
+    damage = LOST_DIGITS
+
+    def __init__(self, field: FieldDefinition | None = None) -> None:
+        self.field = field
+        self.fits = True  # whether every filled value has this form
+        self.possible = set(self.answers)  # the answers that no value rules out
+        self.needs_answer = False  # whether some value reads differently under another answer
+        self.answer: str | None = None
+        self.repairs: set[str] = set()  # what `restore` did, in words
+
+    def observe(self, values: pa.Array) -> None:
+        """Gather evidence from distinct values that are filled and trimmed."""
+
+    def restore(self, values: pa.Array) -> pa.Array:
+        return values
+
+    def damaged(self, values: pa.Array) -> pa.Array | None:
+        """Which of the values, as they were saved, cannot be repaired."""
+        return pc.match_substring_regex(values, EXCEL_EXPONENT) if holds(values, "+") else None
+
+    def settled(self) -> "Form":
+        """The form to restore with, once every value has been seen."""
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        return self.needs_answer and self.answer is None
+
+
+def trimmed(values: pa.Array) -> pa.Array:
+    return pc.utf8_trim(values, SPACES)
+
+
+def holds(values: pa.Array, character: str) -> bool:
+    """Whether an ASCII character occurs at all. Far quicker than a search per value."""
+    return bool((_bytes(values)[1] == ord(character)).any())
+
+
+def shapes(values: pa.Array) -> pa.DictionaryArray:
+    """Each value with 9 for every digit but a leading zero. Millions of values have few shapes."""
+    offsets, text = _bytes(values)
+    shaped = NINES[text]
+    starts = offsets[:-1][offsets[:-1] < len(text)]
+    shaped[starts] = np.where(text[starts] == ord("0"), ord("0"), shaped[starts])
+    buffers = pa.py_buffer(offsets), pa.py_buffer(shaped)
+    return pa.StringArray.from_buffers(len(values), *buffers).dictionary_encode()
+
+
+def mapped(values: pa.Array, restore: Callable[[str], str]) -> pa.Array:
+    """For values of which there are few by nature, such as days and times of day."""
+    encoded = values.dictionary_encode()
+    return pa.array(map(restore, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+
+def _bytes(values: pa.Array) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.uint8]]:
+    _, ends, text = values.buffers()
+    offsets = np.frombuffer(ends, np.int32, len(values) + 1, values.offset * 4)
+    return offsets - offsets[0], np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]]

@@ -1,0 +1,118 @@
+"""Numbers as people save them: 1.234,56-, (1,234.56), and /3.74340 for an indirect quotation."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.connectors.files.forms.form import Form, holds, shapes, trimmed
+from saplens.conversion import FLOAT_WORD, Kind
+from saplens.definitions import FieldDefinition
+
+GAPS = " \u00a0\u202f'\u2019"  # between thousands in France and Switzerland
+SIGNS = "+-\u2212/() "
+SIGNED = re.compile(r"\+?([\d.,].*[\d.,]|\d)|(?:[-\u2212/] ?(.+)|(.+?) ?[-\u2212]|\((.+)\))")
+MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, then that of thousands
+EXTREME = r"[eE][-+]?0*([2-9]\d|[1-9]\d\d)$"  # no exact decimal type reaches so far
+MOST_DIGITS = 38
+UNSIGNED = {
+    name: re.compile(
+        rf"(?=.*\d)(\d*|9\d{{0,2}}([{thousands}{GAPS}]\d{{3}})+|9\d?(,\d\d)+,\d{{3}}(?![,\d]))"
+        rf"([{mark}]\d*)?([eE][-+]?\d{{1,3}})?"
+    )
+    for name, (mark, thousands) in MARKS.items()
+}
+# Without a dictionary: 0001, 12E3, a telephone number, an IP address and 1. are no numbers.
+CODE = re.compile(r"0\d+(\.\d*)?|\d+[eE]\d+|\+[\d ]{8,}|\d{1,3}(\.\d{3}){3}|.*[.,]|[.,]?[eE].*")
+
+
+class Shape(NamedTuple):
+    marks: frozenset[str]  # the decimal marks under which it is a number
+    negative: bool = False
+    two_way: bool = False  # like 1.100
+    plain: bool = False  # as SAP's databases write it, if the mark is a point
+
+
+@lru_cache(maxsize=4096)
+def read_shape(shape: str) -> Shape:
+    if re.match(FLOAT_WORD, shape):
+        return Shape(frozenset(MARKS), plain=True)
+    if not (signed := SIGNED.fullmatch(shape)):
+        return Shape(frozenset())
+    digits = next(filter(None, signed.groups()))
+    marks = frozenset(name for name, form in UNSIGNED.items() if form.fullmatch(digits))
+    two_way = len(marks) == 2 and ("." in digits or "," in digits)
+    plain = bool(re.fullmatch(r"-?\d*\.?\d*([eE][-+]?\d+)?", shape))
+    return Shape(marks, negative=not signed[1], two_way=two_way, plain=plain)
+
+
+class Numbers(Form):
+    kind = Kind.NUMBER
+    question = "decimal_mark"
+    answers = frozenset(MARKS)
+
+    def __init__(self, field: FieldDefinition | None = None) -> None:
+        super().__init__(field)
+        self._has_fractions = False
+
+    def observe(self, values: pa.Array) -> None:
+        for text in shapes(values).dictionary.to_pylist():
+            shape = read_shape(text)
+            self.fits &= bool(shape.marks) and _is_surely_number(text)
+            self.possible &= shape.marks or self.answers
+            self.needs_answer |= shape.two_way
+            self._has_fractions |= "E+" not in text and not text.lstrip("-").isdecimal()
+            if re.match(FLOAT_WORD, text):
+                self.kind = Kind.FLOAT
+        has_exponents = holds(values, "e") or holds(values, "E")
+        if has_exponents and pc.match_substring_regex(values, EXTREME).true_count:
+            self.kind = Kind.FLOAT
+
+    def restore(self, values: pa.Array) -> pa.Array:
+        text = trimmed(values)
+        shaped = shapes(text)
+        spelled = shaped.dictionary.to_pylist()
+        found = list(map(read_shape, spelled))
+        marks = list(map(self._mark, found))
+        if not any(marks):
+            return text
+        self._record([each for each, mark in zip(spelled, marks, strict=True) if mark], marks)
+        digits = restored = pc.utf8_trim(text, SIGNS)
+        for name in MARKS.keys() & marks:
+            chosen = pa.array([mark == name for mark in marks]).take(shaped.indices)
+            restored = pc.if_else(chosen, _with_point(digits, name), restored)
+        signs = pa.array(["-" if shape.negative else "" for shape in found]).take(shaped.indices)
+        changed = pa.array([bool(mark) for mark in marks]).take(shaped.indices)
+        return pc.if_else(changed, pc.binary_join_element_wise(signs, restored, ""), text)
+
+    def damaged(self, values: pa.Array) -> pa.Array | None:
+        """Among measurements, 1.5E+15 is how the number was meant."""
+        measured = self.field.datatype == "FLTP" if self.field else self._has_fractions
+        return None if measured else super().damaged(values)
+
+    def _mark(self, shape: Shape) -> str:
+        """The decimal mark of the values that need restoring."""
+        if not shape.marks:
+            return ""
+        mark = self.answer if shape.two_way and self.answer else max(shape.marks)
+        return "" if shape.plain and mark == "point" else mark
+
+    def _record(self, changed: list[str], marks: list[str]) -> None:
+        if "comma" in marks:
+            self.repairs.add("Read numbers with a decimal comma")
+        elif any("," in shape for shape in changed):
+            self.repairs.add("Read numbers with commas between thousands")
+        if any(shape.startswith("/") for shape in changed):
+            self.repairs.add("Read rates quoted with a slash as negative, as SAP stores them")
+
+
+def _is_surely_number(shape: str) -> bool:
+    return not CODE.fullmatch(shape) and len(shape) <= MOST_DIGITS
+
+
+def _with_point(digits: pa.Array, name: str) -> pa.Array:
+    mark, thousands = MARKS[name]
+    digits = pc.replace_substring_regex(digits, f"[{thousands}{GAPS}]", "")
+    return pc.replace_substring(digits, mark, ".")

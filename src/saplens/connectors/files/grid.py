@@ -1,0 +1,107 @@
+"""The cells of a text or Excel file, as they were saved."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from saplens.connectors.files.header import LOOK_AHEAD, Row, Start, find_start
+from saplens.errors import SaplensError
+
+CELLS_PER_BATCH = 500_000
+EMPTY_LINES = "empty lines"
+PAGE_TITLES = "page titles"
+RAGGED_LINES = "ragged lines"
+
+
+class Line(NamedTuple):
+    number: int
+    cells: Row | None  # None where the line cannot be split
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the dictionary and the user say about a file."""
+
+    table: str
+    knows: Callable[[str], bool]
+    header: str | None = None
+
+
+@dataclass
+class Grid:
+    headers: Sequence[str] = ()
+    batches: Iterable[pa.RecordBatch] = ()  # text, by position
+    notes: list[str] = field(default_factory=list)
+    is_list: bool = False  # printed by SAP: cells are padded, and a star marks a total
+    has_header: bool = True
+    # These two grow while `batches` is read.
+    set_aside: Counter[str] = field(default_factory=Counter)
+    ragged: list[int] = field(default_factory=list)  # line numbers
+
+    def begin(self, rows: Sequence[Row], expected: Expected) -> Start:
+        """Take the headers from the first rows."""
+        if not any(cell.strip() for row in rows for cell in row):
+            raise SaplensError("it is empty. Export the table again.")
+        start = find_start(rows, expected.knows, expected.header)
+        if titles := sum(any(map(str.strip, row)) for row in rows[: start.row]):
+            self.notes.append(f"Title lines above the table, skipped: {titles}.")
+        first = rows[start.row]
+        width = _width(first, rows[start.row + 1 :])
+        self.has_header = start.has_header
+        if start.has_header:
+            self.headers = [*first, *[""] * width][:width]
+        else:
+            self.headers = [f"COLUMN{number}" for number in range(1, width + 1)]
+            self.notes.append(
+                "The first line was read as data, and the columns are numbered. "
+                "If it is a header, give --header yes."
+            )
+        return start
+
+    def fill(self, lines: Iterable[Line], expected: Expected) -> "Grid":
+        """For lines that Python has split."""
+        lines = iter(lines)
+        head = list(islice(lines, LOOK_AHEAD))
+        start = self.begin([line.cells or () for line in head], expected)
+        self.batches = self._batches(chain(head[start.row + start.has_header :], lines))
+        return self
+
+    def leave_out(self, line: Line) -> None:
+        """A line that doesn't fit is not profiled: its values may be in the wrong columns."""
+        if line.cells is not None and not any(map(str.strip, line.cells)):
+            self.set_aside[EMPTY_LINES] += 1
+        elif self.is_list and line.cells is not None and len(line.cells) == 1:
+            self.set_aside[PAGE_TITLES] += 1
+        else:
+            self.set_aside[RAGGED_LINES] += 1
+            self.ragged.append(line.number)
+
+    def _batches(self, lines: Iterable[Line]) -> Iterator[pa.RecordBatch]:
+        width = len(self.headers)
+        rows = self._fitting(lines, width)
+        while block := list(islice(rows, CELLS_PER_BATCH // width + 1)):
+            columns = [pa.array(column, pa.string()) for column in zip(*block, strict=True)]
+            yield pa.record_batch(columns, positions(width))
+
+    def _fitting(self, lines: Iterable[Line], width: int) -> Iterator[Row]:
+        for line in lines:
+            if line.cells is not None and len(line.cells) == width:
+                yield line.cells
+            else:
+                self.leave_out(line)
+
+
+def positions(width: int) -> list[str]:
+    return [str(position) for position in range(width)]
+
+
+def _width(header: Row, body: Sequence[Row]) -> int:
+    """The header's, unless only it, or only the rows, end in a separator."""
+    widths = Counter(len(row) for row in body if any(map(str.strip, row)))
+    usual = widths.most_common(1)[0][0] if widths else len(header)
+    surplus = [header[usual:], *(row[len(header) :] for row in body if len(row) == usual)]
+    return len(header) if any(cell.strip() for cells in surplus for cell in cells) else usual

@@ -1,0 +1,125 @@
+"""Text and Excel files, whose values must be restored to the form that SAP stores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import pyarrow as pa
+
+from saplens.connectors.files.catalogue import Saved
+from saplens.connectors.files.cells import Cells
+from saplens.connectors.files.decoding import ASK_FOR_ENCODING, TextFile
+from saplens.connectors.files.delimited import IrregularQuotesError, read_text
+from saplens.connectors.files.forms.choosing import agreed, answer_all
+from saplens.connectors.files.forms.form import Form
+from saplens.connectors.files.grid import Expected, Grid
+from saplens.connectors.files.loaded import Loaded
+from saplens.connectors.files.naming import Vocabulary
+from saplens.connectors.files.restoring import Restoration, listed
+from saplens.connectors.source import Request
+from saplens.connectors.workspace import Workspace
+from saplens.errors import SaplensError
+from saplens.masking import is_secret
+from saplens.results import Finding, Severity
+from saplens.settings import Options
+
+Wanted = Callable[[str], bool]  # which fields to keep
+
+QUESTIONS = {"decimal_mark": "decimal mark", "date_order": "order of day and month"}
+
+
+class UntypedFiles:
+    """The text and Excel files of one source, which may explain each other's forms."""
+
+    def __init__(self, files: Sequence[Saved], options: Options, workspace: Workspace) -> None:
+        self._files = files
+        self._options = options
+        self._workspace = workspace
+
+    def load(self, saved: Saved, request: Request, wanted: Wanted | None = None) -> Loaded:
+        grid, cells, withheld = self._scanned(saved, request, wanted)
+        forms = [column.form for column in cells.columns]
+        asked = answer_all(forms, self._options, self._in_folder)
+        restoration = Restoration(request.table, cells)
+        rows = self._workspace.keep(restoration.batches())
+        reading = restoration.reading()
+        reading = replace(
+            reading,
+            notes=(*grid.notes, *reading.notes, *_folder_notes(asked, forms)),
+            set_aside=dict(grid.set_aside),
+            findings=(*_ragged(request.table, grid), *reading.findings),
+            withheld=withheld,
+            amounts=self._options.amounts or "unknown",
+        )
+        schema = pa.schema((column.name, pa.string()) for column in restoration.columns)
+        return Loaded(rows, schema, reading, leans_on_folder=bool(asked))
+
+    def _scanned(
+        self, saved: Saved, request: Request, wanted: Wanted | None = None, glance: bool = False
+    ) -> tuple[Grid, Cells, tuple[str, ...]]:
+        vocabulary = Vocabulary(request.definition)
+        expected = Expected(request.table, vocabulary.knows, self._options.header)
+
+        def scan(grid: Grid) -> tuple[Grid, Cells, tuple[str, ...]]:
+            naming = vocabulary.name(grid.headers)
+            grid.notes += naming.notes
+            grid.batches = islice(grid.batches, 1 if glance else None)
+            fields, definition = naming.fields, request.definition
+            declared = [definition.field(each) if definition else None for each in fields]
+            secret = [
+                f for f, d in zip(fields, declared, strict=True) if is_secret(request.table, f, d)
+            ]
+            kept = {p: f for p, f in enumerate(fields) if f not in secret}
+            if wanted and any(map(wanted, fields)):
+                kept = {p: f for p, f in kept.items() if wanted(f)}
+            cells = Cells(grid, declared, kept, self._workspace)
+            cells.scan()
+            return grid, cells, tuple(secret)
+
+        if saved.is_workbook:
+            from saplens.connectors.files.sheets import read_sheet
+
+            return scan(read_sheet(saved.path, expected))
+        file = TextFile.of(saved.path, self._options.encoding)
+        try:
+            try:
+                return scan(read_text(file, expected))
+            except IrregularQuotesError:
+                return scan(read_text(file, expected, carefully=True))
+        except UnicodeError:
+            raise SaplensError(f"not all of it is {file.encoding}. {ASK_FOR_ENCODING}") from None
+
+    def _in_folder(self, question: str) -> set[str] | None:
+        """The answers that every file allows."""
+        told = [each for forms in self._all_forms if (each := agreed(forms, question)) is not None]
+        return set.intersection(*told) if told else None
+
+    @cached_property
+    def _all_forms(self) -> list[list[Form]]:
+        """From the first megabytes of each file."""
+        found = []
+        for saved in self._files if len(self._files) > 1 else ():
+            try:
+                if not saved.is_parquet:
+                    _, cells, _ = self._scanned(saved, Request(saved.table), glance=True)
+                    found.append([each.form for each in cells.columns if each.form.question])
+            except (SaplensError, OSError):
+                continue  # it tells nothing here, and fails when it is read as a table
+        return found
+
+
+def _folder_notes(asked: set[str], forms: Sequence[Form]) -> Iterator[str]:
+    for question in sorted(asked):
+        if not any(form.is_open for form in forms if form.question == question):
+            yield f"The {QUESTIONS[question]} is that of the other files in the folder."
+
+
+def _ragged(table: str, grid: Grid) -> Iterator[Finding]:
+    if lines := grid.ragged:
+        which = f"Line {lines[0]} is" if len(lines) == 1 else f"Lines {listed(lines)} are"
+        message = (
+            f"{which} cut off or out of step with the {len(grid.headers)} columns, and not "
+            "profiled. Look there for a separator or line break inside a text, or export again."
+        )
+        yield Finding(table, "", "ragged_line", Severity.ERROR, len(lines), message)
