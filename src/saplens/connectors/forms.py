@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Unicode, literal
+from sqlalchemy import BigInteger, ColumnElement, Integer, Unicode, case, literal, literal_column
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -40,8 +40,13 @@ def _fill(element: _Filled, compiler: SQLCompiler, **keywords: Any) -> str:
     return compiler.post_process_text(template).format(*arguments)
 
 
-def text_value(value: str) -> Expression:
-    return literal(value, Unicode())
+def constant(text: str) -> Expression:
+    """Our own text, written out: some databases cannot tell the type of a parameter in a CASE."""
+    return literal(text, Unicode(), literal_execute=True)
+
+
+def number(value: int) -> Expression:
+    return literal_column(str(value), Integer())
 
 
 AS_TEXT = Form(
@@ -65,4 +70,24 @@ DIGEST = Form(
     bigquery="TO_HEX(md5({0}))",
 )
 BLANKS = Form("('', ' ')", oracle="(' ')")  # Oracle's '' is NULL, and NOT IN (NULL) finds nothing
-TEXT_AS_NUMBER = Form("CAST(CASE TRIM({0}) WHEN '' THEN '0' ELSE {0} END AS DECIMAL(38, 14))")
+ROWS = Form("COUNT(*)", BigInteger(), mssql="COUNT_BIG(*)")
+TEXT_AS_NUMBER = Form(
+    "TRY_CAST({0} AS DECIMAL(38, 14))",
+    postgresql=(
+        "CASE WHEN {0} ~ '^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$' "
+        "THEN CAST({0} AS DECIMAL(38, 14)) END"
+    ),
+    oracle="TO_NUMBER({0} DEFAULT NULL ON CONVERSION ERROR)",
+    hana="TO_DECIMAL({0})",
+    sqlite="CAST({0} AS NUMERIC)",
+    mysql="CAST({0} AS DECIMAL(38, 14))",
+    mariadb="CAST({0} AS DECIMAL(38, 14))",
+    bigquery="SAFE_CAST({0} AS BIGNUMERIC)",
+)
+
+
+def as_number(text: Expression) -> Expression:
+    """A blank is zero, and text that is no number is NULL."""
+    return case(
+        (text.op("IN", is_comparison=True)(BLANKS()), number(0)), else_=TEXT_AS_NUMBER(text)
+    )

@@ -6,8 +6,9 @@ from saplens.settings import Options
 
 
 def open_source(location: object, options: Options, workspace: Workspace) -> Source:
-    """A database URL, or files: a path, a pandas or Arrow table, or such tables by name."""
-    if isinstance(location, str) and "://" in location:
+    """A database URL, a SparkSession, a path, a pandas or Arrow table, or such tables by name."""
+    is_spark = type(location).__name__ == "SparkSession"
+    if is_spark or (isinstance(location, str) and "://" in location):
         from saplens.connectors.databases import open_database
 
         return open_database(location, options, workspace)

@@ -7,17 +7,19 @@ from operator import add
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from sqlalchemy import FromClause, Integer, Select, case, func, literal_column, or_, select
+from sqlalchemy import FromClause, Select, Unicode, case, func, literal, or_, select
 
 from saplens.connectors.conditions import Token
 from saplens.connectors.forms import (
     AS_TEXT,
     BLANKS,
     DIGEST,
-    TEXT_AS_NUMBER,
+    ROWS,
     Expression,
     Form,
-    text_value,
+    as_number,
+    constant,
+    number,
 )
 from saplens.connectors.selection import CURRENT, DELETED, REASONS, SUPERSEDED, Selection
 from saplens.conversion import Conversion, Kind
@@ -45,7 +47,7 @@ class _Rows(NamedTuple):
 
     def nested(self, extra: Expression) -> tuple["_Rows", Expression]:
         """As a subquery, so that a window function in `extra` is computed before what follows."""
-        inner = self.select(*_numbered([*self.fields.values(), self.state, extra])).subquery()
+        inner = self.select(*numbered([*self.fields.values(), self.state, extra])).subquery()
         *fields, state, computed = inner.c
         return _Rows(inner, dict(zip(self.fields, fields, strict=True)), state), computed
 
@@ -65,21 +67,21 @@ def scan(selection: Selection, table: FromClause) -> Statement:
     if selection.sets_aside:
         columns.append(rows.state)
     if selection.sets_aside and sample:
-        columns += [func.count(case((rows.state == _n(s), _n(1)))).over() for s in REASONS]
-    statement = rows.select(*_numbered(columns or [_n(1)])).order_by(*order)
+        columns += [func.count(case((rows.state == number(s), number(1)))).over() for s in REASONS]
+    statement = rows.select(*numbered(columns or [number(1)])).order_by(*order)
     return statement.limit(sample + 1) if sample else statement
 
 
 def selected_rows(selection: Selection, table: FromClause) -> FromClause:
     rows = _filtered(selection, table)
     if selection.sets_aside:
-        rows = rows._replace(conditions=[*rows.conditions, rows.state == _n(CURRENT)])
+        rows = rows._replace(conditions=[*rows.conditions, rows.state == number(CURRENT)])
     order = []
     if selection.request.sample:
         rows, place = _shuffled(selection, rows)
         order = [place]
     columns = [rows.fields[field].label(field) for field in selection.columns]
-    statement = rows.select(*columns or [_n(1).label("c0")])
+    statement = rows.select(*columns or [number(1).label("c0")])
     return statement.order_by(*order).limit(selection.request.sample).subquery()
 
 
@@ -87,7 +89,7 @@ def census(selection: Selection, table: FromClause) -> Statement:
     """The number of rows in each state, before any sample."""
     rows = _filtered(selection, table)
     states = rows.select(rows.state.label("c0")).subquery()
-    return select(states.c.c0, func.count().label("c1")).group_by(states.c.c0)
+    return select(states.c.c0, ROWS().label("c1")).group_by(states.c.c0)
 
 
 def _filtered(selection: Selection, table: FromClause) -> _Rows:
@@ -97,11 +99,11 @@ def _filtered(selection: Selection, table: FromClause) -> _Rows:
     fields = {f: table.c[column] for f, column in selection.readable.items() if f in needed}
     rows = _Rows(table, fields, _deletion(selection, table))
     if (field := selection.client_field) and (client := selection.options.client):
-        spellings = map(text_value, dict.fromkeys([client, str(int(client))]))
+        spellings = map(constant, dict.fromkeys([client, str(int(client))]))
         rows = rows._replace(conditions=[table.c[selection.readable[field]].in_(list(spellings))])
     if selection.has_versions:
         rows, age = rows.nested(_age(selection, table))
-        rows = rows._replace(state=case((age > _n(1), _n(SUPERSEDED)), else_=rows.state))
+        rows = rows._replace(state=case((age > number(1), number(SUPERSEDED)), else_=rows.state))
     if selection.condition:
         rows = rows._replace(conditions=[*rows.conditions, _condition(selection, rows.fields)])
     return rows
@@ -109,23 +111,25 @@ def _filtered(selection: Selection, table: FromClause) -> _Rows:
 
 def _deletion(selection: Selection, table: FromClause) -> Expression:
     flags = [
-        func.upper(AS_TEXT(table.c[column])).in_([text_value(value) for value in values])
+        func.upper(AS_TEXT(table.c[column])).in_([constant(value) for value in values])
         for column, values in selection.replica.deleted.items()
     ]
     if not flags or not selection.sets_aside:
-        return _n(CURRENT)
-    return case((or_(*flags), _n(DELETED)), else_=_n(CURRENT))
+        return number(CURRENT)
+    return case((or_(*flags), number(DELETED)), else_=number(CURRENT))
 
 
 def _age(selection: Selection, table: FromClause) -> Expression:
     """1 for a key's newest row. Of one instant's changes a delete is last, an insert first."""
     replica = selection.replica
     version = table.c[str(replica.version)]
-    order = [case((version.is_(None), _n(1)), else_=_n(0)), version.desc()]
+    order = [case((version.is_(None), number(1)), else_=number(0)), version.desc()]
     if replica.operation:
-        ranks = [(table.c[replica.operation] == text_value(o), _n(n)) for n, o in enumerate("DUI")]
-        order.append(case(*ranks, else_=_n(len(ranks))))
-    order.append(case((_deletion(selection, table) == _n(CURRENT), _n(0)), else_=_n(1)))
+        ranks = [
+            (table.c[replica.operation] == constant(o), number(n)) for n, o in enumerate("DUI")
+        ]
+        order.append(case(*ranks, else_=number(len(ranks))))
+    order.append(case((_deletion(selection, table) == number(CURRENT), number(0)), else_=number(1)))
     key = [table.c[selection.readable[field]] for field in selection.key]
     return func.row_number().over(partition_by=key, order_by=order)
 
@@ -133,11 +137,11 @@ def _age(selection: Selection, table: FromClause) -> Expression:
 def _shuffled(selection: Selection, rows: _Rows) -> tuple[_Rows, Expression]:
     """An order that depends only on the seed and the values. Without a key, twins are numbered."""
     fields = selection.key or list(selection.columns)[:MOST_HASHED_FIELDS]
-    seed = text_value(str(selection.options.seed))
+    seed = constant(str(selection.options.seed))
 
     def digest(of: _Rows, *more: Expression) -> Expression:
         parts = [*(of.fields[field] for field in fields), *more]
-        texts = [func.coalesce(text_value("|") + AS_TEXT(part), text_value("~")) for part in parts]
+        texts = [func.coalesce(constant("|") + AS_TEXT(part), constant("~")) for part in parts]
         return DIGEST(reduce(add, texts, seed))
 
     if selection.key:
@@ -165,7 +169,7 @@ def _condition(selection: Selection, fields: Mapping[str, Expression]) -> Expres
             arguments.append(BLANKS())
         else:
             pattern, spelling = STORED_DATE_OR_TIME.get(delivered, ("^", ""))
-            arguments.append(text_value(re.sub(pattern, spelling, token.value)))
+            arguments.append(literal(re.sub(pattern, spelling, token.value), Unicode()))
         words.append(f"{{{len(arguments) - 1}}}")
     return Form(f"({' '.join(words)})")(*arguments)
 
@@ -175,12 +179,8 @@ def _compared(
 ) -> Expression:
     declared = Conversion.of(selection.declared(token.value), delivered).kind
     is_number_as_text = Conversion.of(None, delivered).kind is Kind.TEXT and not declared.is_text
-    return TEXT_AS_NUMBER(column) if is_number_as_text else column
+    return as_number(column) if is_number_as_text else column
 
 
-def _numbered(columns: Sequence[Expression]) -> list[Expression]:
+def numbered(columns: Sequence[Expression]) -> list[Expression]:
     return [column.label(f"c{position}") for position, column in enumerate(columns)]
-
-
-def _n(number: int) -> Expression:
-    return literal_column(str(number), Integer())

@@ -1,72 +1,46 @@
-"""Rows from any driver as Arrow batches, and batches of differing types as one table."""
+"""Batches from a database, kept as one table even where their types differ."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, zip_longest
+from itertools import chain, groupby
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from sqlalchemy import Connection
 
-from saplens.connectors.databases.database import Batches
+from saplens.connectors.databases.catalogue import is_padded
+from saplens.connectors.databases.database import Database
 from saplens.connectors.statements import Statement
 from saplens.connectors.workspace import Rows, Workspace
 from saplens.conversion import as_text, decimal_type
-
-VALUES_PER_BATCH = 1_000_000
-LOB_ROWS_PER_BATCH = 1_000
-NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError)
-
-
-def batch_rows(width: int, expected: pa.Schema | None) -> int:
-    has_lobs = any(map(is_lob, expected.types if expected else ()))
-    return LOB_ROWS_PER_BATCH if has_lobs else min(VALUES_PER_BATCH // width, 50_000)
 
 
 def is_lob(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.large_string(), pa.large_binary())
 
 
-def from_cursor(
-    connection: Connection, statement: Statement, expected: pa.Schema | None
-) -> Batches:
-    """The path that every driver has. Types follow the values, as SQLite enforces none."""
-    width = len(statement.selected_columns)
-    size = batch_rows(width, expected)
-    hints = expected.types if expected else []
-    with connection.execute(statement, execution_options={"yield_per": size}) as result:
-        rows = result.fetchmany(size)
-        while True:
-            columns = zip(*rows, strict=True) if rows else [()] * width
-            yield numbered([_array(values, hint) for values, hint in zip_longest(columns, hints)])
-            if not (rows := result.fetchmany(size)):
-                return
-
-
 def numbered(columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Table:
     return pa.table(list(columns), names=[f"c{position}" for position in range(len(columns))])
 
 
-def _array(values: Sequence[object], hint: pa.DataType | None) -> pa.Array:
-    try:
-        array = pa.array(values)
-    except NOT_CONVERTIBLE:
-        return _texts(values)
-    if pa.types.is_null(array.type):
-        return array.cast(hint or pa.null())
-    if pa.types.is_decimal(array.type):  # the digits of one batch would not hold the next
-        return array.cast(decimal_type(array.type.precision - array.type.scale, array.type.scale))
-    if pa.types.is_binary(array.type) and any(isinstance(value, str) for value in values):
-        return _texts(values)
-    return as_text(array) if isinstance(array.type, pa.BaseExtensionType) else array
+def without_padding(batch: pa.Table, expected: pa.Schema | None) -> pa.Table:
+    for position, column in enumerate(expected or ()):
+        if is_padded(column):
+            trimmed = pc.ascii_rtrim(batch[position].cast(pa.string()), " ")
+            batch = batch.set_column(position, batch.column_names[position], trimmed)
+    return batch
 
 
-def _texts(values: Sequence[object]) -> pa.Array:
-    def spelled(value: object) -> str:
-        if isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return value.hex().upper() if isinstance(value, bytes) else str(value)
+def decoded(values: pa.Array) -> pa.Array:
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
-    return pa.array([None if value is None else spelled(value) for value in values], pa.string())
+
+def answer(database: Database, statement: Statement, workspace: Workspace) -> pa.RecordBatchReader:
+    """Fetched whole, to disk if need be, so that no reader holds on to a connection."""
+    rows = database.fetch(statement, lambda batches: keep(batches, workspace))
+    names = statement.selected_columns.keys()
+    schema = pa.schema(zip(names, schema_of(rows).types, strict=True))
+    parts = (part.rename_columns(names).to_batches() for part in read_back(rows))
+    return pa.RecordBatchReader.from_batches(schema, chain.from_iterable(parts))
 
 
 def keep(batches: Iterable[pa.Table], workspace: Workspace) -> Rows:
@@ -98,6 +72,8 @@ def read_back(rows: Rows, columns: list[str] | None = None) -> Iterator[pa.Table
 
 def _common_type(parts: Sequence[Rows], name: str) -> pa.DataType:
     types = {schema_of(part).field(name).type for part in parts} - {pa.null()}
+    if len(types) > 1:
+        types = {getattr(each, "value_type", each) for each in types}
     if len(types) <= 1:
         return types.pop() if types else pa.null()
     if all(pa.types.is_decimal(each) or pa.types.is_integer(each) for each in types):
@@ -117,15 +93,18 @@ def _holds(arrow_type: pa.DataType, parts: Sequence[Rows], name: str) -> bool:
     try:
         for part in parts:
             for batch in read_back(part, [name]):
-                batch[name].cast(arrow_type)
+                _cast(batch[name], arrow_type)
     except pa.ArrowInvalid:
         return False
     return True
 
 
 def _cast(column: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.ChunkedArray:
+    if column.type == arrow_type:
+        return column
     if column.null_count == len(column):
         return pa.chunked_array([pa.nulls(len(column), arrow_type)])
+    chunks = map(decoded, column.chunks)
     if arrow_type == pa.string():
-        return pa.chunked_array(map(as_text, column.chunks), arrow_type)
-    return column.cast(arrow_type)
+        return pa.chunked_array(map(as_text, chunks), arrow_type)
+    return pa.chunked_array([chunk.cast(arrow_type) for chunk in chunks], arrow_type)

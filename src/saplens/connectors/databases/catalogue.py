@@ -17,6 +17,7 @@ from saplens.errors import SaplensError, closest
 SAP_OWNER = re.compile("SAP(R3|HANADB|ABAP[0-9]|[A-Z0-9]{3})", re.IGNORECASE)
 SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "sys")
 LANDMARK = "DD03L"
+PADDED = {b"padded": b"yes"}
 
 # A column of a type that SQLAlchemy doesn't know is read as text, which needs no warning.
 warnings.filterwarnings("ignore", "Did not recognize type", SAWarning)
@@ -79,7 +80,13 @@ class Catalogue:
             columns = self._inspector.get_columns(quoted_name(table, True), _exactly(schema))
         except NoSuchTableError:
             raise SaplensError(f"{table} has just been dropped, or is closed to you.") from None
-        return pa.schema((self._spelled(c["name"]), arrow_type(c["type"])) for c in columns)
+        return pa.schema(self._field(column["name"], column["type"]) for column in columns)
+
+    def _field(self, name: str, sql_type: types.TypeEngine[Any]) -> pa.Field:
+        pads = isinstance(sql_type, types.CHAR | types.NCHAR) and self._dialect.name != "sqlite"
+        return pa.field(
+            self._spelled(name), arrow_type(sql_type), metadata=PADDED if pads else None
+        )
 
     def _has_dictionary(self, schema: str | None) -> bool:
         spellings = (quoted_name(name, True) for name in (LANDMARK, LANDMARK.lower()))
@@ -91,6 +98,11 @@ class Catalogue:
         return str(dialect.denormalize_name(name) if dialect.requires_name_normalize else name)
 
 
+def is_padded(column: pa.Field) -> bool:
+    """Whether it is a CHAR(n), whose trailing blanks are the database's and not the data's."""
+    return column.metadata == PADDED
+
+
 def arrow_type(sql_type: types.TypeEngine[Any]) -> pa.DataType:
     sql_type = getattr(sql_type, "data_type", sql_type)  # a PostgreSQL domain's own type
     if lob := LOB_TYPES.get(type(sql_type).__name__):
@@ -99,7 +111,7 @@ def arrow_type(sql_type: types.TypeEngine[Any]) -> pa.DataType:
         precision, scale = sql_type.precision or 0, sql_type.scale or 0
         declared = 0 <= scale <= precision and 0 < precision <= 38
         return decimal_type(precision - scale, scale) if declared else ANY_NUMBER
-    if isinstance(sql_type, types.LargeBinary.__mro__[1]):  # RAW and VARBINARY share only that
+    if isinstance(sql_type, types._Binary):  # RAW and VARBINARY share no public base
         return pa.binary()
     return next((arrow for sql, arrow in ARROW_TYPES if isinstance(sql_type, sql)), pa.string())
 

@@ -15,7 +15,13 @@ from sqlalchemy import Connection, Engine, QueuePool, create_engine, event
 from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
 from saplens.connectors.databases.addresses import PASSWORD_VARIABLE, Address
-from saplens.connectors.databases.database import AccessError, QueryError, Result
+from saplens.connectors.databases.database import (
+    AccessError,
+    QueryError,
+    Result,
+    cancelled,
+    too_slow,
+)
 from saplens.errors import PassingError, SaplensError
 from saplens.settings import Options
 
@@ -86,36 +92,30 @@ class Connections:
     def close(self) -> None:
         self._closed.set()
         for session in list(self._sessions):
-            session.stop(self._cancelled())
+            session.stop(cancelled(self.address.name))
         self.engine.dispose()
-
-    def _cancelled(self) -> SaplensError:
-        return SaplensError(f"Reading {self.address.name} was cancelled.")
-
-    def _too_slow(self) -> SaplensError:
-        return SaplensError(
-            f"A query on {self.address.name} was cancelled after {self._options.timeout} s. "
-            "Raise --timeout, or read less with --client or --where."
-        )
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
         with self._slots, self._connect() as connection:
             session = Session(connection)
             self._sessions.add(session)
-            watchdog = threading.Timer(self._options.timeout, session.stop, [self._too_slow()])
+            seconds = self._options.timeout
+            watchdog = threading.Timer(
+                seconds, session.stop, [too_slow(self.address.name, seconds)]
+            )
             watchdog.daemon = True
             watchdog.start()
             try:
                 if self._closed.is_set():
-                    raise self._cancelled()
+                    raise cancelled(self.address.name)
                 for statement in self.address.dialect.opening:
                     connection.exec_driver_sql(statement)
                 yield session
                 connection.rollback()
             except BaseException as error:
                 explained = session.stopped or self._explained(error, connection)
-                session.stop(self._cancelled())
+                session.stop(cancelled(self.address.name))
                 connection.invalidate()
                 if explained and isinstance(error, Exception):
                     raise explained from None
@@ -128,7 +128,7 @@ class Connections:
 
     def _connect(self) -> Connection:
         if self._closed.is_set():
-            raise self._cancelled()
+            raise cancelled(self.address.name)
         try:
             return self.engine.connect()
         except (SQLAlchemyError, OSError, TypeError, ValueError) as error:
@@ -182,8 +182,9 @@ def _engine(address: Address, options: Options) -> Engine:
     elif url.drivername.endswith(f"+{dialect.driver}"):
         usual = dialect.connect_arguments.items()
         arguments["connect_args"] = {key: value for key, value in usual if key not in url.query}
-    if options.thick and url.get_backend_name() == "oracle":
-        arguments["thick_mode"] = {"config_dir": url.query.get("config_dir")}
+    if url.drivername == "oracle+oracledb":
+        arguments["arraysize"] = 5_000  # rows per round trip, instead of 100
+        arguments["thick_mode"] = options.thick and {"config_dir": url.query.get("config_dir")}
     try:
         return create_engine(
             url,

@@ -27,6 +27,17 @@ class AccessError(SaplensError):
     """A grant is missing."""
 
 
+def cancelled(source: str) -> SaplensError:
+    return SaplensError(f"Reading {source} was cancelled.")
+
+
+def too_slow(source: str, seconds: int) -> SaplensError:
+    return SaplensError(
+        f"A query on {source} was cancelled after {seconds} s. "
+        "Raise --timeout, or read less with --client or --where."
+    )
+
+
 class Stored(NamedTuple):
     """A table as its catalogue describes it. LOBs are large_string or large_binary."""
 

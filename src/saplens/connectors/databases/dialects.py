@@ -14,6 +14,8 @@ class Dialect:
     estimates: str = ""  # table names and their rows, from the statistics of :schema
     sets_per_query: int = 1  # columns that one GROUPING SETS query counts, in place
     groups_lobs: bool = True
+    ignores_trailing_blanks: bool = False  # in comparisons, whatever the collation
+    in_place: bool | None = None  # where the user has no choice
     grant: str = "GRANT SELECT ON {table} TO {user}"
     # Patterns for an error's code or, while connecting, its text:
     passing: str = "(?!)"
@@ -30,7 +32,11 @@ DIALECTS = {
     "oracle": Dialect(
         driver="oracledb",
         connect_arguments={"program": "saplens"},
-        opening=("SET TRANSACTION READ ONLY", "ALTER SESSION SET NLS_COMP = BINARY"),
+        opening=(
+            "ALTER SESSION SET NLS_COMP = BINARY NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' "
+            "NLS_TIMESTAMP_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FF'",
+            "SET TRANSACTION READ ONLY",
+        ),
         estimates="SELECT table_name, num_rows FROM all_tables WHERE owner = :schema",
         sets_per_query=30,
         groups_lobs=False,
@@ -83,12 +89,16 @@ DIALECTS = {
             "JOIN sys.partitions p ON p.object_id = t.object_id AND p.index_id < 2 "
             "WHERE SCHEMA_NAME(t.schema_id) = :schema GROUP BY t.name"
         ),
+        sets_per_query=15,  # it takes 32 expressions, and each text is grouped with its length
+        ignores_trailing_blanks=True,
         passing=r"\b(08S01|08001|HYT00|40001)\b",
         denied=r"\((229|230)\)",
         bad_login=r"\b28000\b",
     ),
-    "sqlite": Dialect(opening=("PRAGMA query_only = ON",), passing="^SQLITE_(BUSY|LOCKED)"),
+    "sqlite": Dialect(
+        opening=("PRAGMA query_only = ON",), in_place=False, passing="^SQLITE_(BUSY|LOCKED)"
+    ),
     "mysql": MYSQL,
     "mariadb": MYSQL,
-    "spark": Dialect(extra="spark", sets_per_query=30),
+    "spark": Dialect(in_place=True, sets_per_query=30),
 }

@@ -1,8 +1,8 @@
 """A database that SQLAlchemy reaches."""
 
-import copy
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
+from importlib import import_module
 
 import pyarrow as pa
 from sqlalchemy import text
@@ -23,12 +23,16 @@ from saplens.connectors.databases.database import (
 from saplens.connectors.statements import Statement
 from saplens.settings import Options
 
+FAST_ROUTES = {"psycopg": "postgres", "oracledb": "oracle"}  # modules with `fetch` and `sql`
+
 
 class Server(Database):
     def __init__(self, address: Address, options: Options) -> None:
         self.name, self.dialect = address.name, address.dialect
         self._connections = Connections(address, options)
         self._sql_dialect = self._connections.engine.dialect
+        route = FAST_ROUTES.get(self._sql_dialect.driver, "cursors")
+        self._route = import_module(f"{__package__}.{route}")
         self._user = address.url.username
         version = ".".join(map(str, self._sql_dialect.server_version_info or ()))
         self.product = f"{self._sql_dialect.name} {version}"
@@ -62,9 +66,9 @@ class Server(Database):
         expected: pa.Schema | None = None,
     ) -> Result:
         def stream(session: Session) -> Generator[pa.Table]:
-            for batch in batches.from_cursor(session.connection, statement, expected):
+            for batch in self._route.fetch(session.connection, statement, expected):
                 session.check()
-                yield batch
+                yield batches.without_padding(batch, expected)
 
         def work(session: Session) -> Result:
             with closing(stream(session)) as answer:
@@ -73,8 +77,15 @@ class Server(Database):
         return self._connections.run(work)
 
     def sql(self, statement: Statement, expected: pa.Schema | None = None) -> str:
-        dialect = copy.copy(self._sql_dialect)
-        return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+        return self._route.sql(self._sql_dialect, statement, expected)
+
+    def grant(self, table: str) -> str:
+        quote = self._sql_dialect.identifier_preparer.quote_identifier
+        schema, user = quote(self.schema or ""), self._sql_dialect.identifier_preparer.quote
+        name = f"{schema}.{quote(table)}"
+        login = self._user or "the_user"
+        login = login.lower() if self._sql_dialect.requires_name_normalize else login
+        return self.dialect.grant.format(schema=schema, table=name, user=user(login))
 
     def close(self) -> None:
         self._connections.close()

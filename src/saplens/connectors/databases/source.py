@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import pyarrow as pa
-from sqlalchemy import FromClause
+from sqlalchemy import FromClause, false, select
 
 from saplens.connectors import statements
 from saplens.connectors.databases import batches
 from saplens.connectors.databases.database import Batches, Database, QueryError, Stored
+from saplens.connectors.databases.in_place import Counting, InPlaceDataset
+from saplens.connectors.databases.limits import Limits
+from saplens.connectors.databases.plans import Plan
 from saplens.connectors.dataset import Dataset, Reading
+from saplens.connectors.forms import ROWS
 from saplens.connectors.local import LocalDataset
 from saplens.connectors.selection import Selection
 from saplens.connectors.source import Request, Source
+from saplens.connectors.statements import Statement
 from saplens.connectors.workspace import Workspace
 from saplens.definitions import TableDefinition
 from saplens.errors import SaplensError, closest
@@ -23,13 +28,10 @@ from saplens.settings import Options
 class DatabaseSource(Source):
     def __init__(self, database: Database, options: Options, workspace: Workspace) -> None:
         self.name, self.database = database.name, database
+        always = database.dialect.in_place
+        self.in_place = options.in_place if always is None else always
         self._options, self._workspace = options, workspace
         self._described: dict[str, Stored] = {}
-
-    @cached_property
-    def _stored_names(self) -> dict[str, str]:
-        """Where both T001 and t001 exist, SAP's own spelling wins."""
-        return {name.upper(): name for name in sorted(self.database.tables(), reverse=True)}
 
     def tables(self) -> list[str]:
         return sorted(self._stored_names)
@@ -37,44 +39,91 @@ class DatabaseSource(Source):
     def estimates(self) -> Mapping[str, int]:
         return self._estimates
 
-    @cached_property
-    def _estimates(self) -> dict[str, int]:
-        known = self.database.estimates()
-        return {
-            name: known[spelled] for name, spelled in self._stored_names.items() if spelled in known
-        }
-
     def read(self, request: Request) -> Dataset:
-        table, schema = self.describe(request.table)
-        selection = Selection(schema, request, self._options)
-        expected = pa.schema([schema.field(column) for column in selection.columns.values()])
-
-        def copy(answer: Batches) -> Dataset:
-            states: Counter[int] = Counter()
-            rows = batches.keep(selection.current(answer, states), self._workspace)
-            reading = selection.described(Reading(), states)
-            return LocalDataset(request.table, request.definition, rows, self._workspace, reading)
-
+        plan = self.plan(request)
         try:
-            return self.database.fetch(statements.scan(selection, table), copy, expected)
+            if self.in_place:
+                return InPlaceDataset(plan, self.database, self._workspace)
+            self.check_size(plan)
+            return self._copy(plan)
         except QueryError as error:
-            raise selection.bad_filter(error.code) if selection.condition else error from None
+            if plan.selection.condition:
+                raise plan.selection.bad_filter(error.code) from None
+            raise
 
     def relation(self, definition: TableDefinition) -> FromClause:
-        table, schema = self.describe(definition.name)
+        table, schema = self._describe(definition.name)
         return Selection.of_current_rows(schema, definition).relation(table)
 
-    def query(self, statement: statements.Statement) -> pa.RecordBatchReader:
-        rows = self.database.fetch(statement, lambda answer: batches.keep(answer, self._workspace))
-        names = statement.selected_columns.keys()
-        schema = pa.schema(zip(names, batches.schema_of(rows).types, strict=True))
-        parts = (part.rename_columns(names).to_batches() for part in batches.read_back(rows))
-        return pa.RecordBatchReader.from_batches(schema, (b for part in parts for b in part))
+    def query(self, statement: Statement) -> pa.RecordBatchReader:
+        return batches.answer(self.database, statement, self._workspace)
 
     def close(self) -> None:
         self.database.close()
 
-    def describe(self, table: str) -> Stored:
+    def plan(self, request: Request) -> Plan:
+        table, schema = self._describe(request.table)
+        selection = Selection(schema, request, self._options)
+        limits = Limits(
+            request.table, len(selection.columns), self._options, self._workspace.folder
+        )
+        return Plan(table, selection, limits, self._estimates.get(table.name.upper()))
+
+    def sql(self, plan: Plan) -> list[str]:
+        """The statements that read the table's columns."""
+        database = self.database
+        if not self.in_place:
+            return [database.sql(statements.scan(plan.selection, plan.table), plan.schema)]
+        counting = Counting(plan, database)
+        lobs = [[field] for field in plan.schema.names if not counting.can_group([field])]
+        return [
+            database.sql(statements.census(plan.selection, plan.table)),
+            *(database.sql(counting.each(g), plan.schema_of(g)) for g in counting.groups),
+            *(database.sql(counting.values(lob), plan.schema_of(lob)) for lob in lobs),
+        ]
+
+    def check_access(self, plan: Plan) -> None:
+        """Ask for the table's columns and none of its rows."""
+        columns = [plan.table.c[column] for column in plan.selection.columns.values()]
+        self.query(select(*statements.numbered(columns)).where(false()))
+
+    def check_size(self, plan: Plan) -> None:
+        """Statistics know the whole table. How much a filter leaves of a large one is counted."""
+        selection, limits = plan.selection, plan.limits
+        if not plan.may_be_too_large:
+            return
+        if not (selection.condition or selection.client_field):
+            raise limits.refusal(plan.estimate or 0)
+        first = statements.scan(selection, plan.table).limit(limits.most_rows + 1).subquery()
+        rows = int(
+            self.query(select(ROWS().label("n")).select_from(first)).read_all()[0][0].as_py()
+        )
+        if rows > limits.most_rows:
+            raise limits.refusal(rows, "at least")
+
+    def _copy(self, plan: Plan) -> Dataset:
+        selection, request = plan.selection, plan.selection.request
+
+        def keep(answer: Batches) -> Dataset:
+            states: Counter[int] = Counter()
+            current = plan.limits.watched(selection.current(answer, states))
+            rows = batches.keep(current, self._workspace)
+            reading = selection.described(Reading(kinds=plan.kinds), states)
+            return LocalDataset(request.table, request.definition, rows, self._workspace, reading)
+
+        return self.database.fetch(statements.scan(selection, plan.table), keep, plan.schema)
+
+    @cached_property
+    def _stored_names(self) -> dict[str, str]:
+        """Where both T001 and t001 exist, SAP's own spelling wins."""
+        return {name.upper(): name for name in sorted(self.database.tables(), reverse=True)}
+
+    @cached_property
+    def _estimates(self) -> dict[str, int]:
+        known, names = self.database.estimates(), self._stored_names
+        return {name: known[stored] for name, stored in names.items() if stored in known}
+
+    def _describe(self, table: str) -> Stored:
         if not (name := self.find(table)):
             raise SaplensError(f"{self.name} has no table {table}.{closest(table, self.tables())}")
         if name not in self._described:

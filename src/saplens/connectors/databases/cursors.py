@@ -1,0 +1,63 @@
+"""Rows from an ordinary cursor as Arrow batches: the route that every driver has."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import pyarrow as pa
+from sqlalchemy import Connection, Dialect
+
+from saplens.connectors.databases.batches import is_lob, numbered
+from saplens.connectors.databases.database import Batches
+from saplens.connectors.statements import Statement
+from saplens.conversion import as_text, decimal_type
+
+VALUES_PER_BATCH = 1_000_000
+LOB_ROWS_PER_BATCH = 1_000
+NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError)
+
+
+def batch_rows(width: int, expected: pa.Schema | None) -> int:
+    has_lobs = any(map(is_lob, expected.types if expected else ()))
+    return LOB_ROWS_PER_BATCH if has_lobs else min(VALUES_PER_BATCH // width, 50_000)
+
+
+def sql(dialect: Dialect, statement: Statement, _expected: pa.Schema | None) -> str:
+    text = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+    return text.replace("%%", "%") if "format" in dialect.paramstyle else text
+
+
+def fetch(connection: Connection, statement: Statement, expected: pa.Schema | None) -> Batches:
+    """Types follow the values, as SQLite enforces none."""
+    width = len(statement.selected_columns)
+    size = batch_rows(width, expected)
+    hints = expected.types if expected else []
+    with connection.execute(statement, execution_options={"yield_per": size}) as result:
+        rows = result.fetchmany(size)
+        while True:
+            columns = zip(*rows, strict=True) if rows else [()] * width
+            yield numbered([_array(values, hint) for values, hint in zip_longest(columns, hints)])
+            if not (rows := result.fetchmany(size)):
+                return
+
+
+def _array(values: Sequence[object], hint: pa.DataType | None) -> pa.Array:
+    try:
+        array = pa.array(values)
+    except NOT_CONVERTIBLE:
+        return _texts(values)
+    if pa.types.is_null(array.type):
+        return array.cast(hint or pa.null())
+    if pa.types.is_decimal(array.type):  # the digits of one batch would not hold the next
+        return array.cast(decimal_type(array.type.precision - array.type.scale, array.type.scale))
+    if pa.types.is_binary(array.type) and any(isinstance(value, str) for value in values):
+        return _texts(values)
+    return as_text(array) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def _texts(values: Sequence[object]) -> pa.Array:
+    def spelled(value: object) -> str:
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        return value.hex().upper() if isinstance(value, bytes) else str(value)
+
+    return pa.array([None if value is None else spelled(value) for value in values], pa.string())

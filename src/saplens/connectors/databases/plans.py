@@ -1,0 +1,41 @@
+"""How one table will be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+from sqlalchemy import Table
+
+from saplens.connectors.databases.limits import Limits
+from saplens.connectors.selection import Selection
+from saplens.conversion import Conversion, Kind
+
+
+@dataclass(frozen=True)
+class Plan:
+    table: Table
+    selection: Selection
+    limits: Limits
+    estimate: int | None  # rows in the whole table, from the database's statistics
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The catalogue's types, under SAP's field names."""
+        stored, columns = self.selection.schema, self.selection.columns
+        return pa.schema(stored.field(column).with_name(field) for field, column in columns.items())
+
+    def schema_of(self, fields: Sequence[str]) -> pa.Schema:
+        return pa.schema(map(self.schema.field, fields))
+
+    @property
+    def may_be_too_large(self) -> bool:
+        rows = min(self.estimate or 0, self.selection.request.sample or self.estimate or 0)
+        return rows > self.limits.most_rows
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """For columns without a definition, whose numbers, dates or bytes may arrive as text."""
+        undefined = [each for each in self.schema if not self.selection.declared(each.name)]
+        kinds = {each.name: Conversion.of(None, each.type).kind for each in undefined}
+        return {f: kind for f, kind in kinds.items() if kind not in (Kind.TEXT, Kind.TIMESTAMP)}

@@ -1,0 +1,152 @@
+"""PostgreSQL's COPY, parsed by Arrow while the next rows arrive."""
+
+import selectors
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+from sqlalchemy import Connection, Dialect
+from sqlalchemy.dialects.postgresql.base import PGDialect
+
+from saplens.connectors.databases.batches import numbered
+from saplens.connectors.databases.database import Batches
+from saplens.connectors.statements import Statement
+from saplens.conversion import decimal_type
+
+ROWS_PER_BATCH = 2**15 - 1  # so that two bytes index a batch's distinct values
+BYTES_PER_BATCH = 24 * 2**20
+ARROW_TYPES = {
+    "int2": pa.int64(),
+    "int4": pa.int64(),
+    "int8": pa.int64(),
+    "float4": pa.float32(),
+    "float8": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+
+
+def sql(_dialect: Dialect, statement: Statement, _expected: pa.Schema | None) -> str:
+    return f"COPY ({_select(statement)}) TO STDOUT (FORMAT csv)"
+
+
+def fetch(connection: Connection, statement: Statement, expected: pa.Schema | None) -> Batches:
+    """A table's own columns stay dictionary-encoded, which has counted most of them already."""
+    driver: Any = connection.connection.driver_connection
+    columns = driver.execute(f"SELECT * FROM ({_select(statement)}) AS q LIMIT 0").description
+    driver.pgconn.send_query(sql(connection.dialect, statement, expected).encode())
+    with ThreadPoolExecutor(1) as parser:
+        parsing = None
+        for lines in _chunks(driver.pgconn):
+            ready, parsing = parsing, parser.submit(_parsed, lines, columns, expected is not None)
+            if ready:
+                yield ready.result()
+        if parsing:
+            yield parsing.result()
+
+
+def _select(statement: Statement) -> str:
+    """COPY takes no parameters, so SQLAlchemy quotes the values."""
+    dialect = PGDialect(paramstyle="named")
+    dialect._backslash_escapes = False  # each transaction sets standard_conforming_strings
+    return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+
+def _chunks(pgconn: Any) -> Iterator[bytearray]:
+    """Whole rows, at least one chunk. psycopg's own loop would take longer than the server."""
+    with selectors.DefaultSelector() as socket:
+        socket.register(pgconn.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while pgconn.flush():
+            socket.select()
+            pgconn.consume_input()
+        socket.modify(pgconn.socket, selectors.EVENT_READ)
+        _next_result(pgconn, socket)
+        lines, rows, next_row = bytearray(b"\n"), 0, pgconn.get_copy_data
+        while True:
+            size, row = next_row(1)
+            if size > 0:
+                lines += row
+                rows += 1
+                if rows == ROWS_PER_BATCH or len(lines) > BYTES_PER_BATCH:
+                    yield lines
+                    lines, rows = bytearray(b"\n"), 0
+            elif size == 0:
+                socket.select()
+                pgconn.consume_input()
+            else:
+                break
+        while _next_result(pgconn, socket):
+            pass
+    yield lines
+
+
+def _next_result(pgconn: Any, socket: selectors.BaseSelector) -> Any:
+    while pgconn.is_busy():
+        socket.select()
+        pgconn.consume_input()
+    result = pgconn.get_result()
+    if result and result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(result)
+    return result
+
+
+def _parsed(lines: bytearray, columns: list[psycopg.Column], encoded: bool) -> pa.Table:
+    """An empty first line keeps Arrow from taking a value's U+FEFF for a byte order mark."""
+    names = [str(position) for position in range(len(columns))]
+    text = pa.dictionary(pa.int32(), pa.string())
+    if len(lines) == 1:
+        table = pa.schema([(name, text) for name in names]).empty_table()
+    else:
+        table = csv.read_csv(
+            pa.py_buffer(lines),
+            csv.ReadOptions(False, block_size=len(lines) + 1, skip_rows=1, column_names=names),
+            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, text),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,  # COPY writes NULL as nothing, and '' as ""
+            ),
+        )
+    arrays = []
+    for chunks, column in zip(table.columns, columns, strict=True):
+        array = chunks.combine_chunks()
+        values, indices = _typed(array.dictionary, column), array.indices.cast(pa.int16())
+        array = pa.DictionaryArray.from_arrays(indices, values, safe=False)
+        arrays.append(array if encoded else array.dictionary_decode())
+    return numbered(arrays)
+
+
+def _typed(text: pa.Array, column: psycopg.Column) -> pa.Array:
+    """Values that Arrow's type cannot hold, such as NaN in a NUMERIC, leave the batch as text."""
+    name = getattr(psycopg.postgres.types.get(column.type_code), "name", "")
+    if column.type_display.endswith("[]"):
+        return text
+    if name == "bytea":
+        return pc.ascii_upper(pc.utf8_slice_codeunits(text, len(r"\x")))
+    if name == "bool":
+        return pc.equal(text, "t")
+    with suppress(ValueError):
+        if name == "numeric":
+            return text.cast(_decimal_type(text, column))
+        return text.cast(ARROW_TYPES.get(name, pa.string()))
+    return text
+
+
+def _decimal_type(text: pa.Array, column: psycopg.Column) -> pa.DataType:
+    """As declared or, for a bare NUMERIC or a sum, as wide as the values."""
+    if column.precision and column.scale is not None and 0 <= column.scale <= column.precision < 39:
+        return decimal_type(0, column.scale)
+    lengths, point = pc.binary_length(text), pc.find_substring(text, ".")
+    places = pc.subtract(lengths, point).filter(pc.greater_equal(point, 0))
+    scale = (pc.max(places).as_py() or 1) - 1
+    whole_digits = pc.max(pc.if_else(pc.less(point, 0), lengths, point)).as_py() or 0
+    if whole_digits + scale > 76:
+        raise ValueError("more digits than any Arrow decimal holds")
+    return decimal_type(whole_digits, scale)
