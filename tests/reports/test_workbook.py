@@ -106,7 +106,7 @@ def test_figures_are_typed_and_masked_ones_are_marked(book):
     assert (amount["Minimum"], amount["Filled"], amount["% Filled"]) == (-12.5, 5, 0.5)
     assert "Sum (control total)" in amount
     assert (cleared["Minimum"], cleared["Findings"]) == (datetime(2023, 11, 30), 1)
-    assert [cleared[f"Distribution {month}"] for month in (1, 2, 3, 4)] == [2, 0, 0, 3]
+    assert [cleared[f"Distribution {month}"] for month in (1, 2, 3, 4)] == [0.667, 0, 0, 1]
     assert (name["Maximum"], name["Remarks"]) == ("***", "Masked: a person's name")
 
 
@@ -196,7 +196,8 @@ def test_overview_tells_what_the_figures_cover(tmp_path):
         "CDPOS | A cluster table.",
         "No DD07L.",
         "Clients | 100, 200.",
-        "100: 7; 200: 3",
+        "BSEG | 7 in client 100; 3 in client 200",
+        "BSEG-AUGDT | Clearing Date: Bad. | Error",
         "175 rows set aside: superseded.",
         "Filter: GJAHR = '2024'",
         "Read as cp1252.",

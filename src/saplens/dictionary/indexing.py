@@ -6,12 +6,12 @@ the order of their subjects.
 """
 
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 from sqlalchemy import select
 
-from saplens.connectors.selection import with_schema
 from saplens.connectors.workspace import Workspace
 from saplens.dictionary.reader import Dictionary
 from saplens.dictionary.search import FORMAT, literal
@@ -97,7 +97,8 @@ def _view(dictionary: Dictionary, table: str, workspace: Workspace) -> str:
         batches = iter([pa.schema([(fields[0], pa.string())]).empty_table()])
     else:
         present = select(*(active.c[field] for field in fields if field in active.c))
-        batches = with_schema(dictionary.source.query(present))
+        reader = dictionary.source.query(present)
+        batches = chain([reader.schema.empty_table()], map(pa.table, reader))
     local = workspace.relation([workspace.write(batches)])
     texts = (
         f"coalesce(rtrim({local.c[field].name}::VARCHAR), '')" if field in local.c else "''"

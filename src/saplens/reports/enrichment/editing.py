@@ -156,7 +156,13 @@ def copy_sheet(source: Worksheet, book: Workbook, name: str) -> Worksheet:
         own.min, own.max, own.width = column.min, column.max, column.width
     for number, row in source.row_dimensions.items():
         target.row_dimensions[number].height = row.height
-    for part in ("views", "auto_filter", "conditional_formatting", "sheet_properties"):
+    for part in (
+        "views",
+        "auto_filter",
+        "conditional_formatting",
+        "sheet_properties",
+        "sheet_format",
+    ):
         setattr(target, part, getattr(source, part))
     for part in ("page_setup", "page_margins", "HeaderFooter", "print_title_rows"):
         setattr(target, part, getattr(source, part))

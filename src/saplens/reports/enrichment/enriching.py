@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 
-from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.worksheet import Worksheet
 
@@ -15,6 +14,7 @@ from saplens.reports.enrichment.editing import Original
 from saplens.reports.enrichment.finding import Fields, Grid, Layout, find_profile, text_of
 from saplens.reports.workbook import HEADER_ROW, Sheet
 from saplens.reports.workbook.metadata import IN_FRONT, RANGE_NAME, metadata_sheet
+from saplens.reports.workbook.table_writer import named_area
 from saplens.reports.workbook.writing import replacing, tab_names, write_to
 
 
@@ -109,9 +109,7 @@ def _add(original: Original, added: list[Sheet], layout: Layout) -> list[str]:
     ]
     _copy_number_formats(original.values[layout.sheet], layout, profile)
     editing.put_first(profile, book)
-    corner = f"${get_column_letter(len(added[1].columns))}${HEADER_ROW + len(added[1].rows)}"
-    area = f"{quote_sheetname(metadata.title)}!$A${HEADER_ROW + 1}:{corner}"
-    book.defined_names[name] = DefinedName(name, attr_text=area)
+    book.defined_names[name] = DefinedName(name, attr_text=named_area(added[1], metadata.title))
     return [] if name == RANGE_NAME else [f"{RANGE_NAME} was taken, so the new range is {name}."]
 
 

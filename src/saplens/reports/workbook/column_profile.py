@@ -1,22 +1,23 @@
 """The Column Profile sheet: a row per column."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from operator import attrgetter
 
+from saplens.reports.workbook.cells import EXCEL_DIGITS
 from saplens.reports.workbook.metadata import IN_FRONT, in_front
 from saplens.reports.workbook.sheets import (
     DECIMAL,
     PERCENT,
     Cell,
     Column,
-    Row,
     Sheet,
     Sparkline,
     Tone,
 )
-from saplens.results import HIDDEN, ColumnProfile, Finding, Run, Severity
+from saplens.results import HIDDEN, ColumnProfile, Run, Severity
 
 NAME = "Column Profile"
 BARS = 20
@@ -40,6 +41,18 @@ def _typed(path: str) -> Callable[[ColumnProfile], Cell]:
     return lambda column: column.typed(getattr(getattr(column, part), name, None))
 
 
+def _quantile(name: str) -> Callable[[ColumnProfile], Cell]:
+    """Shown like the mean, not with every decimal place that interpolation has added."""
+
+    def of(column: ColumnProfile) -> Cell:
+        if not column.numbers:
+            return None
+        stored = getattr(column.numbers, name)
+        return float(stored) if len(stored) <= EXCEL_DIGITS else column.typed(stored)
+
+    return of
+
+
 def _extreme(name: str) -> Callable[[ColumnProfile], Cell]:
     return lambda column: (
         HIDDEN if column.masked and column.filled else column.typed(getattr(column, name))
@@ -58,10 +71,18 @@ def _distribution(column: ColumnProfile) -> Sparkline | None:
     elif column.dates and column.dates.months:
         counts = _every_month(column)
     else:
-        counts = column.values.counts[:BARS]
+        counts = _most_frequent(column)
     step = -(-len(counts) // BARS) or 1
     bars = [sum(counts[start : start + step]) for start in range(0, len(counts), step)]
     return Sparkline(bars) if bars else None
+
+
+def _most_frequent(column: ColumnProfile) -> tuple[int, ...]:
+    """Nothing for document numbers and the like, whose bars would be a flat wall."""
+    if column.distinct <= BARS:
+        return column.values.counts
+    counts = tuple(count for value, count in islice(column.values, BARS) if value.strip("0"))
+    return counts if counts and counts[0] > max(2 * counts[-1], column.filled / 100) else ()
 
 
 def _every_month(column: ColumnProfile) -> tuple[int, ...]:
@@ -84,18 +105,18 @@ def _group(name: str, *figures: Figure) -> tuple[Figure, ...]:
     return tuple(Figure(replace(each.column, group=name), each.of) for each in figures)
 
 
-FIGURES = (
+AT_A_GLANCE = (
     *_group(
         "Field",
         Figure(Column("Field"), attrgetter("field")),
-        Figure(Column("Table"), attrgetter("table")),
+        Figure(Column("Table", divides=True), attrgetter("table")),
         Figure(
             Column("Documented Type", "The type in SAP's dictionary, with length and decimals."),
             _part("definition.documented_type"),
         ),
     ),
     *_group(
-        "Use",
+        "At a glance",
         Figure(Column("Rows", "Null + Initial + Filled."), attrgetter("rows")),
         Figure(
             Column("% Filled", "Filled rows, of all rows.", PERCENT, bar=True),
@@ -125,6 +146,11 @@ FIGURES = (
         ),
         Figure(Column("Maximum", width=19, align="right", tones=HIDDEN_TONE), _extreme("maximum")),
     ),
+)
+FINDINGS = Column(
+    "Findings", "The column's errors and warnings on Findings.", "[Red]0", group="At a glance"
+)
+IN_DETAIL = (
     *_group(
         "Counts",
         Figure(Column("Filled", "Rows with a value, valid or not."), attrgetter("filled")),
@@ -155,11 +181,11 @@ FIGURES = (
         Figure(
             Column("Standard Deviation", "Of a sample: divided by n − 1."), _part("numbers.std")
         ),
-        Figure(Column("5th Percentile"), _typed("numbers.p05")),
-        Figure(Column("Lower Quartile"), _typed("numbers.q1")),
-        Figure(Column("Median"), _typed("numbers.median")),
-        Figure(Column("Upper Quartile"), _typed("numbers.q3")),
-        Figure(Column("95th Percentile"), _typed("numbers.p95")),
+        Figure(Column("5th Percentile"), _quantile("p05")),
+        Figure(Column("Lower Quartile"), _quantile("q1")),
+        Figure(Column("Median"), _quantile("median")),
+        Figure(Column("Upper Quartile"), _quantile("q3")),
+        Figure(Column("95th Percentile"), _quantile("p95")),
         Figure(Column("Skew", "Above 0, a tail of high values.", DECIMAL), _part("numbers.skew")),
         Figure(
             Column("Kurtosis", "The higher, the more extreme values.", DECIMAL),
@@ -186,7 +212,7 @@ FIGURES = (
     *_group(
         "Type",
         Figure(
-            Column("% Conforming", "Filled rows that fit the documented type.", PERCENT),
+            Column("% Conforming", "Filled rows that fit the documented type.", "0.00%"),
             attrgetter("conforming_share"),
         ),
         Figure(
@@ -198,30 +224,26 @@ FIGURES = (
             attrgetter("inferred_share"),
         ),
     ),
-    *_group("Review", Figure(Column("Remarks"), _remark)),
+    *_group("", Figure(Column("Remarks"), _remark)),
 )
-FINDINGS = Column("Findings", "The column's errors and warnings on Findings.", group="Review")
 
 
-def column_profile_sheet(run: Run, findings: Sequence[Finding]) -> Sheet:
-    serious = Counter((f.table, f.field) for f in findings if f.severity is not Severity.INFO)
-    rows: list[Row] = [
+def column_profile_sheet(run: Run) -> Sheet:
+    serious = Counter((f.table, f.field) for f in run.findings if f.severity is not Severity.INFO)
+    columns = (
+        *(replace(column, group="Field") for column in IN_FRONT),
+        *(figure.column for figure in AT_A_GLANCE),
+        FINDINGS,
+        *(figure.column for figure in IN_DETAIL),
+    )
+    rows = [
         (
             *in_front(column.definition),
-            *(figure.of(column) for figure in FIGURES),
+            *(figure.of(column) for figure in AT_A_GLANCE),
             serious.get((column.table, column.field)),
+            *(figure.of(column) for figure in IN_DETAIL),
         )
         for column in run.columns
     ]
-    return Sheet(
-        NAME,
-        "What each column holds",
-        (
-            *(replace(column, group="Field") for column in IN_FRONT),
-            *(figure.column for figure in FIGURES),
-            FINDINGS,
-        ),
-        rows,
-        note="SAP writes a blank or zeros where other systems write NULL. Filled leaves out both.",
-        frozen=4,
-    )
+    note = "SAP writes a blank or zeros where other systems write NULL. Filled leaves out both."
+    return Sheet(NAME, "What each column holds", columns, rows, note, frozen=4)

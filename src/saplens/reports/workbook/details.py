@@ -11,8 +11,10 @@ from saplens.results import ColumnProfile, Finding, Run, Severity, Total
 
 TOP_VALUES, TOP_PATTERNS, AT_LEAST = 20, 10, 3
 ROW_BUDGET = 100_000  # with thousands of columns, each gets fewer rows
+FINDINGS = "Findings"
 BLANK = "(blank)"
-WHERE = (Column("Table"), Column("Field"), Column("Business Name", width=36))
+NAME = Column("Business Name", width=36)
+WHERE = (Column("Table", divides=True), Column("Field", divides=True), NAME)
 SEVERITY_TONES = {"Error": Tone.BAD, "Warning": Tone.WARNING, "Info": Tone.MUTED}
 SIDES = {"S": "Debit", "H": "Credit"}
 
@@ -120,15 +122,22 @@ def by_urgency(run: Run) -> list[Finding]:
     return sorted(run.findings, key=lambda finding: order.index(finding.severity))
 
 
-def findings_sheet(run: Run, findings: Sequence[Finding]) -> Sheet:
+def _example(value: str) -> str:
+    """Quotes make stray spaces visible."""
+    return f"“{value}”" if value != value.strip() else value or BLANK
+
+
+def findings_sheet(run: Run) -> Sheet:
     names = {(column.table, column.field): column.business_name for column in run.columns}
     meaning = "Error: the data breaks a rule. Warning: worth a look. Info: good to know."
     return Sheet(
-        "Findings",
+        FINDINGS,
         "What needs attention, most serious first",
         (
             Column("Severity", meaning, tones=SEVERITY_TONES),
-            *WHERE,
+            Column("Table"),
+            Column("Field"),
+            NAME,
             Column("Finding", wrap=True),
             Column("Rows", "The rows affected."),
             Column("Examples", "Values or keys as SAP stores them.", wrap=True, width=44),
@@ -142,10 +151,10 @@ def findings_sheet(run: Run, findings: Sequence[Finding]) -> Sheet:
                 names.get((each.table, each.field)) or None,
                 each.message,
                 each.count or None,
-                "; ".join(example or BLANK for example in each.examples) or None,
+                "; ".join(map(_example, each.examples)) or None,
                 each.check,
             )
-            for each in findings
+            for each in by_urgency(run)
         ],
         frozen=3,
     )

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, time
 from itertools import accumulate
+from numbers import Number
 from textwrap import wrap
 from typing import Any
 
@@ -14,7 +16,7 @@ from saplens.reports.workbook import theme
 from saplens.reports.workbook.cells import Pen, shown
 from saplens.reports.workbook.sheets import Cell, Column, Page, Row, Sheet
 
-LINE = 13.5  # points
+ROW, LINE = 18, 13  # points: a row, and each further line in it
 NOTE_WIDTH = 135  # characters that fit a laptop's screen
 TALLEST_ROW = 409
 
@@ -42,7 +44,7 @@ class Canvas:
             self.sheet.conditional_format(*area, {"type": "data_bar", **scale, **bar})
         for text, tone in column.tones.items():
             match = {"criteria": "==", "value": '"' + text.replace('"', '""') + '"'}
-            look = self.book.add_format(theme.TONES[tone])
+            look = self.book.add_format(theme.TONES[tone] | theme.RULED)
             self.sheet.conditional_format(*area, {"type": "cell", **match, "format": look})
         if column.choices:
             self.sheet.data_validation(*area, {"validate": "list", "source": [*column.choices]})
@@ -64,7 +66,7 @@ def write_heading(canvas: Canvas, content: Sheet | Page, widths: Sequence[float]
 def height_of(cells: Sequence[tuple[Cell, float]]) -> float:
     """The height that wrapped values need in their widths. Excel doesn't fit merged cells."""
     lines = max(_lines(shown(value), math.floor(width * 1.12)) for value, width in cells)
-    return min(TALLEST_ROW, LINE * lines + 4)
+    return min(TALLEST_ROW, LINE * (lines - 1) + ROW)
 
 
 def _lines(text: str, width: int) -> int:
@@ -76,14 +78,13 @@ def alignment(column: Column, values: Sequence[Cell]) -> str:
     """Numbers and dates stand right, and so do their header and any text among them."""
     if column.align:
         return column.align
-    kinds = {type(value) for value in values}
-    figures = {"int", "float", "Decimal", "date", "time", "datetime", "int64", "float64"}
-    return "right" if any(kind.__name__ in figures for kind in kinds) else "left"
+    kinds = set(map(type, values))
+    return "right" if any(issubclass(kind, Number | date | time) for kind in kinds) else "left"
 
 
 def look_of(column: Column, align: str) -> dict[str, Any]:
     look: dict[str, Any] = {"align": align, "text_wrap": column.wrap}
-    if align != "center":
+    if align == "left":
         look["indent"] = 1
     if column.format:
         look["num_format"] = column.format

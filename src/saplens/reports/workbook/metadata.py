@@ -17,7 +17,7 @@ DETAILS = (
     Column("FIELDDESC"),
     Column("KEYFLAG", align="center"),
     Column("CHECKTABLE"),
-    Column("TABNAME"),
+    Column("TABNAME", divides=True),
     Column("TABDESC"),
     Column("ROLLNAME", "The field's data element."),
     Column("POSITION", format=PLAIN),

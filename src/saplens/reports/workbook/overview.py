@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from saplens.reports.workbook import column_profile
+from saplens.reports.workbook import column_profile, details
 from saplens.reports.workbook.sheets import Column, Link, Page, Row, Section, Sheet
-from saplens.results import HIDDEN, Run, Severity, TableProfile
+from saplens.results import HIDDEN, Finding, Run, Severity, TableProfile
 
-WIDTHS = (22, 44, 14, 11, 11, 10, 11, 9)
+WIDTHS = (22, 44, 14, 10, 10, 9, 10, 10)
+FINDINGS_SHOWN = 6
 LEGEND = "Legend"
 PAIR = (Column("Subject"), Column("Text", align="left"))
 CONVENTIONS = (
@@ -23,10 +24,12 @@ def overview_page(run: Run, sheets: Sequence[Sheet | Page]) -> Page:
     sections = (
         Section("This run", PAIR, list(_facts(run)), headers=False),
         Section("Tables that could not be profiled", PAIR, failures, headers=False),
+        _most_serious(run),
         Section("Sheets", PAIR, contents, headers=False),
         _tables(run),
         Section("How the tables were read", PAIR, list(_readings(run)), headers=False),
         _masked(run),
+        Section("Rows per client", PAIR, list(_clients(run)), headers=False),
     )
     gaps = (
         run.failures and f"{counted(len(run.failures), 'table')} could not be profiled.",
@@ -98,10 +101,57 @@ def _tables(run: Run) -> Section:
     return Section("Tables", [*map(Column, headers[:2]), *columns], rows)
 
 
+def _most_serious(run: Run) -> Section:
+    """Each links to its row on Findings."""
+    serious = [each for each in details.by_urgency(run) if each.severity is not Severity.INFO]
+    rows = [
+        (
+            Link(f"{each.table}-{each.field}".rstrip("-"), details.FINDINGS, row),
+            _in_words(run, each),
+            each.severity.title(),
+        )
+        for row, each in enumerate(serious[:FINDINGS_SHOWN])
+    ]
+    title = (
+        f"Findings: the first {len(rows)} of {len(serious):,}"
+        if len(serious) > len(rows)
+        else "Findings"
+    )
+    severity = Column("Severity", align="center", tones=details.SEVERITY_TONES)
+    return Section(
+        title,
+        (Column("Where"), Column("What", span=len(WIDTHS) - 2), severity),
+        rows,
+        headers=False,
+    )
+
+
+def _in_words(run: Run, finding: Finding) -> str:
+    table = run.table(finding.table)
+    column = table and table.column(finding.field)
+    subject = column.business_name if column else table and table.description
+    return f"{subject}: {finding.message}" if subject else finding.message
+
+
 def _readings(run: Run) -> Iterator[Row]:
+    """A remark that holds for every table is made once."""
+    remarks = [dict.fromkeys(_remarks(table)) for table in run.tables]
+    counts = Counter(remark for own in remarks for remark in own)
+    common = [remark for remark, count in counts.items() if count == len(remarks) > 1]
+    names = ["All tables", *(table.name for table in run.tables)]
+    particular = ([remark for remark in own if remark not in common] for own in remarks)
+    for name, own in zip(names, [common, *particular], strict=True):
+        yield from ((None if number else name, remark) for number, remark in enumerate(own))
+
+
+def _clients(run: Run) -> Iterator[Row]:
     for table in run.tables:
-        for number, remark in enumerate(_remarks(table)):
-            yield None if number else table.name, remark
+        if len(table.clients) > 1:
+            shares = (
+                f"{rows:,} in client {client}" if client else f"{rows:,} without a client"
+                for client, rows in sorted(table.clients)
+            )
+            yield table.name, "; ".join(shares)
 
 
 def _remarks(table: TableProfile) -> Iterator[str]:
@@ -109,11 +159,10 @@ def _remarks(table: TableProfile) -> Iterator[str]:
         yield f"Filter: {table.filter}"
     if table.sampled:
         yield f"A sample of {counted(table.rows, 'row')}."
-    if len(table.clients) > 1:
-        shares = (f"{client or 'blank'}: {rows:,}" for client, rows in sorted(table.clients))
-        yield f"Rows per client – {'; '.join(shares)}."
     for reason, rows in table.set_aside:
         yield f"{counted(rows, 'row')} set aside: {reason}."
+    if table.reused:
+        yield table.reused
     yield from table.notes
 
 

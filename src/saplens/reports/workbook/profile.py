@@ -16,11 +16,10 @@ from saplens.results import Run, TableProfile
 
 def write_workbook(run: Run, path: str | Path, extra: Sequence[Sheet | Page] = ()) -> Path:
     """Write a run's workbook. Extra sheets get a link on the Overview and lines in the Legend."""
-    findings = details.by_urgency(run)
     totals = details.totals_sheet(run)
     sheets: list[Sheet | Page] = [
-        column_profile_sheet(run, findings),
-        details.findings_sheet(run, findings),
+        column_profile_sheet(run),
+        details.findings_sheet(run),
         details.values_sheet(run),
         details.patterns_sheet(run),
         *([totals] if totals.rows else []),

@@ -55,6 +55,7 @@ class Column:
     choices: tuple[str, ...] = ()  # a drop-down
     bar: bool = False  # a bar from 0 to 1 behind the number
     tones: Mapping[str, Tone] = field(default_factory=dict)  # colours for these texts
+    divides: bool = False  # a darker line shows where this column's value changes
     span: int = 1  # on a `Page`: how many of its columns this one covers
 
 

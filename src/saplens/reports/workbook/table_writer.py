@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
-from xlsxwriter.utility import quote_sheetname, xl_range, xl_range_abs, xl_rowcol_to_cell
+from xlsxwriter.utility import (
+    quote_sheetname,
+    xl_col_to_name,
+    xl_range,
+    xl_range_abs,
+    xl_rowcol_to_cell,
+)
 
 from saplens.reports.workbook import layout, theme
 from saplens.reports.workbook.cells import shown
@@ -13,45 +19,66 @@ from saplens.reports.workbook.sheets import HEADER_ROW, Cell, Column, Sheet, Spa
 HEADER = HEADER_ROW - 1  # XlsxWriter counts from 0
 WIDEST = 48
 WRAPPED = 70
-ROWS_TO_MEASURE = 2_000
 # Past this many rows, sparklines make a workbook slow to open, and block characters stand in.
 MOST_SPARKLINE_ROWS = 3_000
 
 
 def write_table(canvas: Canvas, content: Sheet) -> None:
     sheet, count = canvas.sheet, len(content.columns)
-    rows = range(HEADER + 1, HEADER + 1 + len(content.rows))
+    sheet.set_default_row(layout.ROW)
     widths = [_write_column(canvas, content, index) for index in range(count)]
     layout.write_heading(canvas, content, widths)
     _write_groups(canvas, content.columns)
-    headers = [
-        (each.header, width - 4)
-        for each, width in zip(content.columns, widths, strict=True)
-        if width
-    ]
-    sheet.set_row(HEADER, layout.height_of(headers) + 4)
-
-    hidden = _draw_sparklines(canvas, content)
-    sheet.autofilter(HEADER, 0, HEADER + len(rows), count + hidden - 1)
+    _fit_heights(canvas, content, widths)
+    _draw_lines(canvas, content)
+    end = count + _draw_sparklines(canvas, content)
+    sheet.autofilter(HEADER, 0, HEADER + len(content.rows), end - 1)
     sheet.freeze_panes(HEADER + 1, content.frozen)
-    if rows:
-        rule = {
-            "type": "formula",
-            "criteria": "TRUE",
-            "format": canvas.book.add_format(theme.RULED),
-        }
-        sheet.conditional_format(rows[0], 0, rows[-1], count - 1, rule)
-    else:
-        canvas.pen.restyled(font_color=theme.GREY, indent=1).write(sheet, HEADER - 2, 0, "None.")
-        sheet.set_row(HEADER - 2, 18)
     if content.range_name:
-        area = xl_range_abs(HEADER + 1, content.range_start, HEADER + max(len(rows), 1), count - 1)
-        canvas.book.define_name(content.range_name, f"={quote_sheetname(sheet.name)}!{area}")
+        area = named_area(content, sheet.name)
+        canvas.book.define_name(content.range_name, f"={area}")
+    if not content.rows:  # above the header, so that it is not taken for data
+        canvas.pen.restyled(font_color=theme.GREY).write(sheet, HEADER - 2, 0, "Nothing to list.")
+        sheet.set_row(HEADER - 2, layout.ROW)
 
-    layout.set_up_printing(sheet, sum(widths) + draw_charts(canvas, content, count + hidden + 1))
+    layout.set_up_printing(sheet, sum(widths) + draw_charts(canvas, content, end + 1))
     sheet.repeat_rows(HEADER - 1, HEADER)
     if content.frozen:
         sheet.repeat_columns(0, content.frozen - 1)
+
+
+def named_area(content: Sheet, tab: str) -> str:
+    last_row, last_column = HEADER + max(len(content.rows), 1), len(content.columns) - 1
+    area = xl_range_abs(HEADER + 1, content.range_start, last_row, last_column)
+    return f"{quote_sheetname(tab)}!{area}"
+
+
+def _rows_of(content: Sheet) -> range:
+    return range(HEADER + 1, HEADER + 1 + len(content.rows))
+
+
+def _fit_heights(canvas: Canvas, content: Sheet, widths: Sequence[float]) -> None:
+    columns = list(zip(content.columns, widths, strict=True))
+    headers = [(column.header, width - 2) for column, width in columns if width]
+    canvas.sheet.set_row(HEADER, layout.height_of(headers) + 10)  # for the filter buttons
+    wrapped = [(i, width - 2) for i, (column, width) in enumerate(columns) if column.wrap and width]
+    for number, row in enumerate(content.rows if wrapped else (), HEADER + 1):
+        height = layout.height_of([(row[index], width) for index, width in wrapped])
+        if height > layout.ROW:
+            canvas.sheet.set_row(number, height)
+
+
+def _draw_lines(canvas: Canvas, content: Sheet) -> None:
+    """As conditional formats they cost nothing per cell, and stay right after sorting."""
+    if not (rows := _rows_of(content)):
+        return
+    dividing = [xl_col_to_name(i) for i, column in enumerate(content.columns) if column.divides]
+    changes = ",".join(f"${name}{HEADER_ROW + 1}<>${name}{HEADER_ROW + 2}" for name in dividing)
+    rules = [(f"OR({changes})", theme.DIVIDED)] * bool(dividing) + [("TRUE", theme.RULED)]
+    for criteria, look in rules:
+        rule = {"type": "formula", "criteria": criteria, "format": canvas.book.add_format(look)}
+        for index in range(len(content.columns)):  # LibreOffice ignores ranges that overlap
+            canvas.sheet.conditional_format(rows[0], index, rows[-1], index, rule)
 
 
 def _write_column(canvas: Canvas, content: Sheet, index: int) -> float:
@@ -59,8 +86,8 @@ def _write_column(canvas: Canvas, content: Sheet, index: int) -> float:
     sheet, column = canvas.sheet, content.columns[index]
     values = layout.values_in(content.rows, index)
     align = layout.alignment(column, values)
-    look = layout.look_of(column, align)
-    pen = canvas.pen.restyled(**look)
+    margin = {"indent": 1} if align == "right" and _is_drawn(content, index + 1) else {}
+    pen = canvas.pen.restyled(**layout.look_of(column, align) | margin)
     drawn = _has_sparklines(content, index)
     for number, row in enumerate(content.rows, HEADER + 1):
         if (value := row[index]) is not None and not drawn:
@@ -68,28 +95,24 @@ def _write_column(canvas: Canvas, content: Sheet, index: int) -> float:
         elif column.editable:
             sheet.write_blank(number, index, None, pen.format())
 
-    # The filter button covers the right end of a header.
-    header = {"align": align, "indent": {"left": 1, "right": 2}.get(align, 0)}
-    canvas.pen.restyled(**theme.HEADER, **header).write(sheet, HEADER, index, column.header)
-    width = column.width or _fitted_width(column, values)
+    header = canvas.pen.restyled(**layout.look_of(Column(""), align) | margin | theme.HEADER)
+    header.write(sheet, HEADER, index, column.header)
+    width = column.width or _fitted_width(column, values) + len(margin)
     sheet.set_column(index, index, width, None, {"hidden": column.hidden})
     if content.rows:
-        canvas.decorate(column, index, range(HEADER + 1, HEADER + 1 + len(content.rows)))
+        canvas.decorate(column, index, _rows_of(content))
     return 0 if column.hidden else width
 
 
 def _fitted_width(column: Column, values: Sequence[Cell]) -> float:
     """Long texts are cut off on screen, but a number that is too wide would show as ####."""
-    texts = [value for value in values if isinstance(value, str)]
-    others = {type(value): value for value in values if not isinstance(value, str)}
-    figures = [value for value in values if type(value) in others and hasattr(value, "real")]
-    extremes = [min(figures), max(figures)] if figures else []  # type: ignore[type-var]
-    sample = [*figures[:: len(figures) // ROWS_TO_MEASURE + 1], *extremes, *others.values()]
-    longest = min(max(map(len, texts), default=0), WRAPPED if column.wrap else WIDEST)
-    figure = max((len(shown(value)) for value in sample), default=0)
+    longest = max((len(value) for value in values if isinstance(value, str)), default=0)
+    others = {value for value in values if not isinstance(value, str | Sparkline)}
+    figure = max(map(len, map(shown, others)), default=0)
     figure += 2 if "%" in column.format else column.format.partition(".")[2].count("0")
     word = max(map(len, column.header.split()), default=0)
-    return max(longest * 0.98 + 3, figure + 3, word + 5.5, 14 if column.bar else 8)
+    text = min(longest, WRAPPED if column.wrap else WIDEST)
+    return max(text + 3, figure + 2, word + 3, 13 if column.bar else 8)
 
 
 def _write_groups(canvas: Canvas, columns: Sequence[Column]) -> None:
@@ -107,6 +130,13 @@ def _write_groups(canvas: Canvas, columns: Sequence[Column]) -> None:
             first.write(canvas.sheet, HEADER - 1, index, column.group)
 
 
+def _is_drawn(content: Sheet, index: int) -> bool:
+    """Bars begin at their cell's very edge, so the figure before them keeps its distance."""
+    return index < len(content.columns) and (
+        content.columns[index].bar or _has_sparklines(content, index)
+    )
+
+
 def _has_sparklines(content: Sheet, index: int) -> bool:
     few = len(content.rows) <= MOST_SPARKLINE_ROWS
     return few and any(isinstance(row[index], Sparkline) for row in content.rows)
@@ -119,7 +149,7 @@ def _draw_sparklines(canvas: Canvas, content: Sheet) -> int:
     even if it is empty: so each chart still shows its row after the sheet is sorted.
     """
     sheet, start = canvas.sheet, len(content.columns)
-    rows = range(HEADER + 1, HEADER + 1 + len(content.rows))
+    rows = _rows_of(content)
     for index in range(len(content.columns)):
         if not _has_sparklines(content, index):
             continue
@@ -127,7 +157,8 @@ def _draw_sparklines(canvas: Canvas, content: Sheet) -> int:
         heights = [cell.heights if isinstance(cell, Sparkline) else () for cell in cells]
         end = start + max(1, *map(len, heights))
         for row, bars in zip(rows, heights, strict=True):
-            sheet.write_row(row, start, bars)
+            tallest = max(bars, default=0) or 1
+            sheet.write_row(row, start, [round(bar / tallest, 3) for bar in bars])
         for number in range(start, end):
             sheet.write_string(
                 HEADER, number, f"{content.columns[index].header} {number - start + 1}"
@@ -137,7 +168,8 @@ def _draw_sparklines(canvas: Canvas, content: Sheet) -> int:
             "location": [xl_rowcol_to_cell(row, index) for row in rows],
             "range": [xl_range(row, start, row, end - 1) for row in rows],
         }
-        look = {"type": "column", "series_color": theme.BLUE, "min": 0, "show_hidden": True}
-        sheet.add_sparkline(rows[0], index, {**places, **look})
+        look = {"type": "column", "series_color": theme.BLUE, "show_hidden": True}
+        scale = {"min": 0, "max": 1.25}  # leaves a gap to the row above
+        sheet.add_sparkline(rows[0], index, {**places, **look, **scale})
         start = end
     return start - len(content.columns)

@@ -7,10 +7,11 @@ from saplens.reports.workbook.sheets import Tone
 Look = dict[str, Any]
 
 NAVY = "#1F3552"
-BLUE = "#3B78B8"
-PALE_BLUE = "#B9D5EE"
+BLUE = "#4A86C5"
+PALE_BLUE = "#CFE2F4"
 MIST = "#E9EFF6"
-RULE = "#DDE2E8"
+RULE = "#E4E8ED"
+DIVIDER = "#8FA0B5"
 GREY = "#66707C"
 PALE_YELLOW = "#FFFBE6"
 SERIES = (BLUE, "#E08A2E", "#4E9A6B", "#B5484D", "#7D64AD", GREY, "#3BA7B0", "#B39B2E")
@@ -19,7 +20,15 @@ BODY: Look = {"font_size": 10, "valign": "vcenter"}
 TITLE: Look = {"font_size": 16, "bold": True, "font_color": NAVY}
 NOTE: Look = {"font_color": GREY, "text_wrap": True, "valign": "top"}
 WARNING: Look = {"font_color": "#9A5B00", "bold": True, "text_wrap": True, "valign": "top"}
-HEADER: Look = {"bold": True, "font_color": "#FFFFFF", "bg_color": NAVY, "text_wrap": True}
+HEADER: Look = {
+    "bold": True,
+    "font_color": "#FFFFFF",
+    "bg_color": NAVY,
+    "text_wrap": True,
+    "valign": "top",
+    "top": 5,
+    "top_color": NAVY,
+}
 GROUP: Look = {"bold": True, "font_color": NAVY, "bg_color": MIST}
 SECTION: Look = {
     "font_size": 12,
@@ -29,10 +38,11 @@ SECTION: Look = {
     "bottom_color": NAVY,
 }
 RULED: Look = {"bottom": 1, "bottom_color": RULE}
+DIVIDED: Look = {"bottom": 1, "bottom_color": DIVIDER}
 LINK: Look = {"font_color": "#1B5FA8", "underline": 1}
 TONES: dict[Tone, Look] = {
     Tone.GOOD: {"font_color": "#1E6B3A", "bg_color": "#E3F3E7"},
     Tone.WARNING: {"font_color": "#8A5200", "bg_color": "#FFF1D0"},
     Tone.BAD: {"font_color": "#A3222A", "bg_color": "#FBE3E4"},
-    Tone.MUTED: {"font_color": "#8A939E"},
+    Tone.MUTED: {"font_color": "#78828E"},
 }
