@@ -171,6 +171,8 @@ class TableProfile:
     notes: tuple[str, ...] = ()  # how the table was read: encoding, forms, repairs
     filter: str = ""  # fit to show: without values where it names a masked field
     filter_digest: str = ""  # equal exactly when the filters are
+    basis: str = ""  # a digest of the settings, definition and files behind the figures
+    reused: str = ""  # where the figures come from, if this run did not profile the table
     sampled: bool = False
     grouped_by: str = ""
     groups: tuple[Group, ...] = ()

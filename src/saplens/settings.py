@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum, auto
 from typing import Any, Literal, Self, get_args, get_origin
 
 from saplens.errors import SaplensError, closest
 
 DEFAULT_OUT = "saplens-out"
+SETTINGS_FILE = "saplens.toml"
 BYTES_PER = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 
 
@@ -104,6 +106,20 @@ class Options:
             if len(parts) > 1
             else "".join(parts) or None
         )
+
+
+class Redo(Enum):
+    """Which tables a stored run profiles anew."""
+
+    CHANGED = auto()  # all but unchanged files
+    MISSING = auto()  # nor those that an unfinished run had done
+    ALL = auto()
+
+    @classmethod
+    def of(cls, resume: bool, fresh: bool) -> "Redo":
+        if resume and fresh:
+            raise SaplensError("Choose --resume or --fresh: one keeps what the other redoes.")
+        return cls.MISSING if resume else cls.ALL if fresh else cls.CHANGED
 
 
 def flag(name: str) -> str:

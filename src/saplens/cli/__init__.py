@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from saplens.cli import enrichment, export, mapping, profiling, search
+from saplens.cli import enrichment, export, mapping, profiling, quality, scheduling, search
 from saplens.errors import ExitCode, reason_for
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.add_typer(profiling.commands)
 app.add_typer(search.commands)
 app.add_typer(enrichment.commands)
+app.add_typer(scheduling.commands)
+app.add_typer(quality.commands)
 app.add_typer(mapping.commands, name="mapping")
 app.add_typer(export.commands, name="export")
 

@@ -27,6 +27,13 @@ DictionaryOption = Annotated[
     ),
 ]
 OutOption = Annotated[Path, typer.Option(help="The folder of runs and decisions.")]
+ResumeOption = Annotated[
+    bool, typer.Option("--resume", help="Keep the tables that the last, unfinished try had done.")
+]
+FreshOption = Annotated[
+    bool,
+    typer.Option("--fresh", help="Also profile files that haven't changed since the last run."),
+]
 
 Command = Callable[..., None]
 

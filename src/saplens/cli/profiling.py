@@ -7,12 +7,14 @@ import typer
 from saplens.cli.parameters import (
     OUT,
     DictionaryOption,
+    FreshOption,
     OutOption,
+    ResumeOption,
     SourceArgument,
     TablesArgument,
     with_options,
 )
-from saplens.settings import Options
+from saplens.settings import Options, Redo
 
 commands = typer.Typer()
 
@@ -24,11 +26,13 @@ def profile(
     tables: TablesArgument = None,
     dictionary: DictionaryOption = None,
     out: OutOption = OUT,
+    resume: ResumeOption = False,
+    fresh: FreshOption = False,
     *,
     options: Options,
 ) -> None:
     """Profile tables with SAP's dictionary, and write the workbook."""
-    _profile(source, tables, dictionary, out, options)
+    _profile(source, tables, dictionary, out, options, Redo.of(resume, fresh))
 
 
 @commands.command()
@@ -40,18 +44,27 @@ def demo(out: OutOption = OUT) -> None:
     write_sqlite(generate(), out / "demo.db")
     url = f"sqlite:///{(out / 'demo.db').as_posix()}"
     typer.echo(f"The demo system is {url}")
-    _profile(url, None, None, out, Options())
+    _profile(url, None, None, out, Options(), Redo.ALL)
 
 
 def _profile(
-    source: str, tables: list[str] | None, dictionary: str | None, out: Path, options: Options
+    source: str,
+    tables: list[str] | None,
+    dictionary: str | None,
+    out: Path,
+    options: Options,
+    redo: Redo,
 ) -> None:
     from saplens.cli.output import report, table_progress
+    from saplens.steps.checkpoints import open_checkpoints
     from saplens.steps.job import Job
     from saplens.steps.pipeline import deliver, profile_tables
 
     with Job(source, dictionary, options) as job:
         names = job.select(tables)
-        with table_progress(len(names)) as progress:
-            run = profile_tables(job, names, progress)
-    report(run, deliver(run, out))
+        with open_checkpoints(job, names, out, redo) as checkpoints:
+            with table_progress(len(names)) as progress:
+                run = profile_tables(job, names, progress, checkpoints.profile)
+            workbook = deliver(run, out)
+            checkpoints.finish(run)
+    report(run, workbook)

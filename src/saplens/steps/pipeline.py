@@ -7,9 +7,10 @@ from pathlib import Path
 
 from saplens.errors import SaplensError, closest
 from saplens.masking import names_field
+from saplens.quality.scorecard import with_scores
 from saplens.results import Failure, Run, TableProfile
 from saplens.steps.job import Job
-from saplens.steps.profiling import profile_or_fail
+from saplens.steps.profiling import ProfileStep, profile_or_fail, profile_table
 from saplens.store.runs import WORKBOOK, RunStore, new_run_id
 from saplens.wording import listed
 
@@ -24,26 +25,35 @@ WITHOUT = {
 }
 
 
-def profile_tables(job: Job, tables: Sequence[str], progress: Progress | None = None) -> Run:
+def profile_tables(
+    job: Job,
+    tables: Sequence[str],
+    progress: Progress | None = None,
+    step: ProfileStep = profile_table,
+) -> Run:
     started = datetime.now(UTC)
+    return assemble(job, each_table(job, tables, progress, step), started)
 
+
+def each_table(
+    job: Job, tables: Sequence[str], progress: Progress | None, step: ProfileStep
+) -> list[Outcome]:
     def one(table: str) -> Outcome:
-        outcome = profile_or_fail(job, table)
+        outcome = profile_or_fail(job, table, step)
         if progress:
             progress(outcome)
         return outcome
 
     if not job.is_remote:
-        return assemble(job, list(map(one, tables)), started)
+        return list(map(one, tables))
     readers = ThreadPoolExecutor(job.options.connections)
     try:
-        outcomes = list(readers.map(one, tables))
+        return list(readers.map(one, tables))
     except BaseException:
         job.source.close()  # cancels the running queries, so that Ctrl-C need not wait for them
         raise
     finally:
         readers.shutdown(cancel_futures=True)
-    return assemble(job, outcomes, started)
 
 
 def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
@@ -72,9 +82,17 @@ def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
 def deliver(run: Run, out: Path) -> Path:
     """Store a run with its workbook, and return the workbook's path."""
     from saplens.reports.workbook import write_workbook
+    from saplens.steps.decisions import mark_unedited
+    from saplens.steps.history import quality_sheets
+    from saplens.steps.mapping import sheet_for_new_run
 
-    folder = RunStore(out).save(run, lambda staging: write_workbook(run, staging / WORKBOOK))
-    return folder / WORKBOOK
+    run = with_scores(run)
+    extra = [sheet_for_new_run(run, out), *quality_sheets(run, out)]
+
+    def write(staging: Path) -> None:
+        mark_unedited(write_workbook(run, staging / WORKBOOK, extra))
+
+    return RunStore(out).save(run, write) / WORKBOOK
 
 
 def _named(failure: Failure) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from saplens.dictionary.explanations import why_no_rows, why_outdated
@@ -26,10 +27,15 @@ def profile_table(job: Job, table: str) -> TableProfile:
     return profile
 
 
-def profile_or_fail(job: Job, table: str) -> TableProfile | Failure:
+ProfileStep = Callable[[Job, str], TableProfile]
+
+
+def profile_or_fail(
+    job: Job, table: str, step: ProfileStep = profile_table
+) -> TableProfile | Failure:
     """One failing table doesn't sink the others."""
     try:
-        return profile_table(job, table)
+        return step(job, table)
     except Exception as error:
         return Failure(table, reason_for(error))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 UNFINISHED = ".unfinished"
 
@@ -33,30 +33,41 @@ def discard(folder: Path, out: Path) -> None:
 @contextmanager
 def scratch(out: Path) -> Iterator[Path]:
     """A temporary folder on the disk of `out`. The next one removes what a killed run left."""
-    parent = out / UNFINISHED
-    parent.mkdir(parents=True, exist_ok=True)
-    for left in parent.glob("*/"):
-        with suppress(Timeout, PermissionError), _owning(left, timeout=0):
-            pass
-    with _owning(parent / uuid.uuid4().hex) as folder:
+    for left in (out / UNFINISHED).glob("*/"):
+        if is_abandoned(left):
+            shutil.rmtree(left, ignore_errors=True)
+    with in_use(out / UNFINISHED / uuid.uuid4().hex) as folder:
         folder.mkdir()
-        yield folder
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
-def _owning(folder: Path, timeout: float = -1) -> Iterator[Path]:
-    """The system frees the lock of a killed process, so a free lock marks an abandoned folder."""
-    lock = folder.with_suffix(".lock")
-    held = FileLock(lock, timeout=timeout).acquire()
+def in_use(path: Path) -> Iterator[Path]:
+    """Claim a new name before creating it, so that no other run takes it for abandoned."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_suffix(".lock")
     try:
-        with held:
-            try:
-                yield folder
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
+        with FileLock(lock, thread_local=False):
+            yield path
     finally:
         with suppress(OSError):
             lock.unlink()
+
+
+def is_abandoned(path: Path) -> bool:
+    """The system frees the lock of a killed process."""
+    lock = path.with_suffix(".lock")
+    try:
+        with FileLock(lock, timeout=0):
+            pass
+    except OSError:  # held, or another user's
+        return False
+    with suppress(OSError):
+        lock.unlink()
+    return True
 
 
 def _flush(path: Path) -> None:

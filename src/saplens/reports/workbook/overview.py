@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from saplens.reports.workbook import column_profile, details
 from saplens.reports.workbook.sheets import Column, Link, Page, Row, Section, Sheet
 from saplens.results import HIDDEN, Finding, Run, Severity, TableProfile
+from saplens.wording import counted
 
 WIDTHS = (22, 44, 14, 10, 10, 9, 10, 10)
 FINDINGS_SHOWN = 6
@@ -37,10 +38,6 @@ def overview_page(run: Run, sheets: Sequence[Sheet | Page]) -> Page:
     )
     warning = " ".join(gap for gap in gaps if gap)
     return Page("Overview", "SAP data profile", sections, WIDTHS, _summary(run), warning)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _summary(run: Run) -> str:
@@ -106,7 +103,7 @@ def _most_serious(run: Run) -> Section:
     serious = [each for each in details.by_urgency(run) if each.severity is not Severity.INFO]
     rows = [
         (
-            Link(f"{each.table}-{each.field}".rstrip("-"), details.FINDINGS, row),
+            Link(each.place, details.FINDINGS, row),
             _in_words(run, each),
             each.severity.title(),
         )

@@ -1,0 +1,68 @@
+"""saplens init, run and serve."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from saplens.cli.parameters import (
+    DictionaryOption,
+    FreshOption,
+    ResumeOption,
+    SourceArgument,
+    TablesArgument,
+)
+from saplens.settings import SETTINGS_FILE, Redo
+
+commands = typer.Typer()
+
+SETTINGS = Path(SETTINGS_FILE)
+SettingsArgument = Annotated[Path, typer.Argument(help="The settings file.")]
+
+
+@commands.command()
+def init(
+    source: SourceArgument = "exports",
+    tables: TablesArgument = None,
+    dictionary: DictionaryOption = None,
+    settings: Annotated[Path, typer.Option(help="The file to write.")] = SETTINGS,
+) -> None:
+    """Write a commented saplens.toml, for `run` and `serve`."""
+    from saplens.steps.plans.template import write_plan
+
+    write_plan(settings, source, tables or (), dictionary)
+    command = "saplens run" if settings == SETTINGS else f"saplens run {settings}"
+    typer.echo(f"Wrote {settings}. Edit it, then try `{command}`.")
+
+
+@commands.command()
+def run(
+    settings: SettingsArgument = SETTINGS, resume: ResumeOption = False, fresh: FreshOption = False
+) -> None:
+    """Carry out saplens.toml once: profile, validate, compare, and run its models."""
+    from saplens.cli.output import table_progress
+    from saplens.reports.summary import summary_lines
+    from saplens.steps.plans.execution import Execution
+    from saplens.steps.plans.reading import read_plan
+
+    plan = read_plan(settings)
+    delivery = Execution(plan, Redo.of(resume, fresh), progress=table_progress).carry_out()
+    for text in filter(None, (*summary_lines(delivery.run), delivery.changes, *delivery.remarks)):
+        typer.echo(text)
+    for problem in delivery.problems:
+        typer.echo(problem, err=True)
+    typer.echo(delivery.workbook)
+    raise typer.Exit(delivery.exit_code)
+
+
+@commands.command()
+def serve(
+    settings: SettingsArgument = SETTINGS,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="For the local server, if none is configured.")
+    ] = 4200,
+) -> None:
+    """Carry out saplens.toml on its schedule, through Prefect, until stopped."""
+    from saplens.flows.serving import serve_settings
+
+    serve_settings(settings, port)

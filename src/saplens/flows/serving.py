@@ -1,0 +1,38 @@
+"""saplens serve: one process that runs a settings file on its schedule."""
+
+from pathlib import Path
+
+from prefect import serve
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.deployments.runner import RunnerDeployment
+from prefect.types.entrypoint import EntrypointType
+from pydantic import ValidationError
+
+from saplens.errors import SaplensError
+from saplens.flows.pipeline import run_settings
+from saplens.flows.server import prefect_server
+from saplens.steps.plans.reading import read_plan
+
+
+def serve_settings(path: Path, port: int) -> None:
+    deployment = _deployment(path.absolute())
+    with prefect_server(port):
+        serve(deployment, limit=1)  # a slow run holds the next one back
+
+
+def _deployment(path: Path) -> RunnerDeployment:
+    plan = read_plan(path)
+    try:
+        cron = CronSchedule(cron=plan.schedule.cron, timezone=plan.schedule.timezone)
+    except ValidationError as error:
+        raise SaplensError(
+            f"{path}: schedule.{error.errors()[0]['loc'][0]} is not valid. Write, for example,"
+            ' cron = "0 2 * * *" and timezone = "Europe/Berlin".'
+        ) from None
+    return RunnerDeployment.from_flow(
+        run_settings,
+        name=plan.name,
+        schedules=[cron],
+        parameters={"settings": str(path)},
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )

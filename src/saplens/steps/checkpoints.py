@@ -1,0 +1,88 @@
+"""Not profiling a table twice: reuse for unchanged files, and --resume."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from saplens import __version__
+from saplens.errors import SaplensError
+from saplens.results import Run, TableProfile
+from saplens.settings import Redo
+from saplens.steps.job import Job
+from saplens.steps.profiling import profile_table
+from saplens.store.journal import Journal, open_journal
+from saplens.store.runs import RunStore
+
+# Raising a limit after a failure must not throw away the tables that were within it.
+NO_EFFECT_ON_FIGURES = ("timeout", "connections", "max_rows", "max_disk", "thick", "memory")
+RUNS_SEARCHED = 10  # several sources may take turns in one folder
+
+
+class Checkpoints:
+    def __init__(self, store: RunStore, journal: Journal, redo: Redo) -> None:
+        self._journal = journal
+        self._resumed = {table.basis: table for table in journal.begin(redo is Redo.MISSING)}
+        self._stored = _StoredTables(store, 0 if redo is Redo.ALL else RUNS_SEARCHED)
+
+    def profile(self, job: Job, table: str) -> TableProfile:
+        fingerprint = job.source.fingerprint(table)
+        basis = _basis(job, table, fingerprint)
+        if known := self._resumed.get(basis) or (fingerprint and self._stored.find(basis)):
+            return known
+        profile = profile_table(job, table)
+        if job.source.fingerprint(table) != fingerprint:  # changed meanwhile, or leans on others
+            return profile
+        profile = replace(profile, basis=basis)
+        why = f"Read on {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC, by a run that this one resumed."
+        self._journal.add(replace(profile, reused=why))
+        return profile
+
+    def finish(self, run: Run) -> None:
+        """Call once the run is stored. If tables failed, it can still be resumed."""
+        self._journal.finish(keep=bool(run.failures))
+
+
+@contextmanager
+def open_checkpoints(
+    job: Job, tables: Sequence[str], out: Path, redo: Redo = Redo.CHANGED
+) -> Iterator[Checkpoints]:
+    with open_journal(out, job.source.name, tables) as journal:
+        yield Checkpoints(RunStore(out), journal, redo)
+
+
+class _StoredTables:
+    """Tables of the last few runs by their basis, loaded only if one is wanted."""
+
+    def __init__(self, store: RunStore, runs: int) -> None:
+        self._ids = store.ids()[::-1][:runs]
+        self._bases = cache(lambda run_id: store.read(run_id, "tables", ["basis"]).to_pydict())
+        self._load = cache(store.load)
+        self._guard = threading.Lock()
+
+    def find(self, basis: str) -> TableProfile | None:
+        for run_id in self._ids:
+            with self._guard, suppress(SaplensError):  # a run that cannot be read is passed over
+                if basis in self._bases(run_id).get("basis", ()):
+                    table = next(each for each in self._load(run_id).tables if each.basis == basis)
+                    return replace(table, reused=f"Reused from run {run_id}: no file has changed.")
+        return None
+
+
+def _basis(job: Job, table: str, fingerprint: str | None) -> str:
+    """A digest of all that a table's figures depend on, as far as that is known."""
+    options = asdict(replace(job.options, where=job.options.condition(table), filters={}))
+    inputs = (
+        __version__,
+        job.source.name,
+        table,
+        fingerprint,
+        job.definition(table),
+        sorted(job.dictionary.currency_decimals().items()),
+        [item for item in options.items() if item[0] not in NO_EFFECT_ON_FIGURES],
+    )
+    return sha256(ascii(inputs).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""saplens.toml: what to profile and when, and the steps that carry it out."""
