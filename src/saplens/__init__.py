@@ -17,6 +17,11 @@ _MODULE_OF = {
     "import_mapping": "saplens.steps.decisions",
     "export_dbt": "saplens.steps.export",
     "export_ddl": "saplens.steps.export",
+    "export_gx": "saplens.steps.suites",
+    "validate": "saplens.steps.validation",
+    "runs": "saplens.steps.history",
+    "diff": "saplens.steps.history",
+    "scorecard": "saplens.steps.history",
 }
 __all__ = list(_MODULE_OF)
 

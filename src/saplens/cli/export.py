@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from saplens.cli.parameters import OUT, OutOption
+from saplens.cli.parameters import OUT, OutOption, TablesArgument
 from saplens.wording import counted
 
 if TYPE_CHECKING:
@@ -48,6 +48,16 @@ def ddl(
     from saplens.steps.export import export_ddl
 
     _report(export_ddl(dialect, to, out, run=run, client=client))
+
+
+@commands.command()
+def gx(tables: TablesArgument = None, out: OutOption = OUT, run: RunOption = "latest") -> None:
+    """Write a Great Expectations suite per table. Your edits to them are kept."""
+    from saplens.steps.suites import export_gx, export_summary
+
+    suites = export_gx(tables, run=run, out=out)
+    typer.echo(export_summary(suites), err=True)
+    typer.echo(suites[0].path.parent)
 
 
 def _report(export: "Export") -> None:

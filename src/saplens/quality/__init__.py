@@ -1,1 +1,1 @@
-"""Drift between runs, scorecards and Great Expectations suites."""
+"""What changed between runs, and whether data meets its expectations."""

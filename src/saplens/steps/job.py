@@ -129,13 +129,18 @@ class Job:
             table, definition, None, self.options.condition(table), self.options.sample
         )
         if fields is not None:
-            whole = Request(table, definition)
-            request = (
-                whole if whole in self._datasets else Request(table, definition, tuple(fields))
-            )
+            request = self._covering(Request(table, definition, tuple(fields)))
         with self._guard:
             reading = self._reading[request]
         with reading:
             if request not in self._datasets:
                 self._datasets[request] = self.source.read(request)
             return self._datasets[request]
+
+    def _covering(self, wanted: Request) -> Request:
+        """An earlier read of all rows that has the wanted fields, if there was one."""
+        for read in list(self._datasets):
+            is_whole = read.table == wanted.table and not read.where and not read.sample
+            if is_whole and (read.fields is None or set(wanted.fields or ()) <= set(read.fields)):
+                return read
+        return wanted

@@ -1,0 +1,1 @@
+"""Great Expectations suites: writing them, running them and showing their results."""

@@ -1,0 +1,91 @@
+"""Which columns should hold still: codes and measures do, numbering and the calendar don't."""
+
+import re
+
+from saplens.conversion import Conversion, Kind
+from saplens.definitions import FieldDefinition
+from saplens.results import ColumnProfile, TableProfile
+
+CODE_TYPES = ("CLNT", "CUKY", "LANG", "UNIT")
+CUSTOMIZING = ("C", "E", "G")
+# Master records and documents get their numbers through these conversions.
+NUMBERING_EXITS = ("ALPHA", "MATN1")
+# Years, periods and time stamps, by the name of the field, its data element or its domain.
+CALENDAR_NAME = re.compile(
+    r"JAHR|MONAT|POPER|PERIO|PERBL|BUPER|LFGJA|LFMON|SPMON|SPWOC|KWEEK|RYEAR|FISCPER|FISCYEAR"
+    r"|CAL(YEAR|MONTH|WEEK|QUARTER)|TSTMP|TIMESTAMP"
+)
+CALENDAR_VALUE = re.compile(
+    r"(19|20)\d\d([-./]?0?\d\d){0,2}([ T]?[\d:.]{6,})?|\d\d[./]\d\d[./]\d{4}"
+)
+LONG_NUMBER = re.compile(r"\d{6,}")
+MOST_CODES = 200
+ROWS_PER_CODE = 20
+
+
+def initial_of(column: ColumnProfile) -> str:
+    return Conversion(column.kind, column.definition).initial
+
+
+def filled_values(column: ColumnProfile) -> dict[str, int]:
+    initial = initial_of(column)
+    return {value: count for value, count in column.values if value != initial}
+
+
+def is_code(table: TableProfile, column: ColumnProfile) -> bool:
+    """Whether the values come from a short, settled list, so that a new one is news."""
+    if column.kind not in (Kind.TEXT, Kind.DIGITS) or column.masked or not column.has_all_values:
+        return False
+    field = column.definition or FieldDefinition(column.field)
+    if _is_calendar(field):
+        return False
+    if field.fixed_values or field.datatype in CODE_TYPES:
+        return True
+    if field.key and table.definition and table.definition.delivery_class in CUSTOMIZING:
+        return True
+    if field.conversion_exit in NUMBERING_EXITS or _is_counter(field):
+        return False
+    return _repeats_like_codes(column, checked=bool(field.check_table))
+
+
+def is_measure(column: ColumnProfile) -> bool:
+    """Whether the column holds amounts or quantities, rather than running numbers or times."""
+    field = column.definition or FieldDefinition(column.field)
+    if not column.numbers or column.masked or field.key or _is_calendar(field):
+        return False
+    if field.datatype in ("CURR", "QUAN"):
+        return True
+    quantiles = column.numbers.p05, column.numbers.p95, column.minimum or "", column.maximum or ""
+    if all(CALENDAR_VALUE.fullmatch(value.partition(".")[0]) for value in quantiles[:2]):
+        return False
+    return not (all(map(str.isdecimal, quantiles[2:])) and _is_running_number(column))
+
+
+def _is_calendar(field: FieldDefinition) -> bool:
+    names = f"{field.name} {field.element} {field.domain}"
+    return field.datatype == "ACCP" or bool(CALENDAR_NAME.search(names))
+
+
+def _is_counter(field: FieldDefinition) -> bool:
+    """Item and sequence numbers."""
+    return field.datatype == "NUMC" and field.key and not field.check_table
+
+
+def _repeats_like_codes(column: ColumnProfile, checked: bool) -> bool:
+    values = filled_values(column)
+    if values and all(map(CALENDAR_VALUE.fullmatch, values)) and len(max(values, key=len)) > 4:
+        return False
+    if checked:
+        return len(values) * ROWS_PER_CODE <= column.filled or len(values) <= ROWS_PER_CODE
+    if not column.definition and values and all(map(LONG_NUMBER.fullmatch, values)):
+        return False
+    # Good and Turing: the share of values seen once is the chance that the next row is new.
+    settled = column.once <= column.filled / 1000 + 1
+    return settled and len(values) <= min(MOST_CODES, column.filled // ROWS_PER_CODE)
+
+
+def _is_running_number(column: ColumnProfile) -> bool:
+    """Whole numbers that are mostly unique, or that use every number in a long range."""
+    span = int(column.maximum or 0) - int(column.minimum or 0) + 1
+    dense = column.distinct > MOST_CODES and column.distinct >= 0.98 * span
+    return dense or column.distinct >= 0.9 * column.filled

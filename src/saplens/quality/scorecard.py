@@ -1,0 +1,77 @@
+"""Four shares per table, each of good cases among all cases."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from saplens.results import Join, Run, Score, TableProfile
+
+FORMULAS = {
+    "completeness": "Filled cells ÷ all cells. NULL and SAP's initial value are not filled.",
+    "validity": "1 − cells that break their field's type, length or fixed values ÷ filled cells.",
+    "uniqueness": "1 − surplus rows of repeated keys ÷ rows.",
+    "integrity": "References that find their parent row ÷ references, over all measured joins.",
+}
+INVALID = (
+    "invalid_date",
+    "invalid_time",
+    "invalid_number",
+    "non_digits",
+    "outside_domain",
+    "too_long",
+)
+
+
+def with_scores(run: Run) -> Run:
+    joins: dict[str, list[Join]] = {}
+    for join in run.joins:
+        joins.setdefault(join.child, []).append(join)
+    scores = (_score(table, scope(run, table), joins.get(table.name, ())) for table in run.tables)
+    return replace(run, scores=tuple(scores))
+
+
+def scope(run: Run, table: TableProfile) -> str:
+    """All that decides which rows were counted, and how. Figures compare only within a scope."""
+    parts = {
+        "client": run.client,
+        "filter": table.filter_digest,
+        "sample": f"{run.sample}/{run.seed}" if table.sampled else "",
+        "all rows": "yes" if run.all_rows else "",
+        "dictionary": "" if table.definition else "none",
+    }
+    return "; ".join(f"{name} {value}" for name, value in parts.items() if value)
+
+
+def _score(table: TableProfile, scope: str, joins: Sequence[Join]) -> Score:
+    filled = sum(column.filled for column in table.columns)
+    repeated = sum(each.count for each in table.findings if each.check == "duplicate_key")
+    counts = [join.counts for join in joins if join.counts and not join.sampled]
+    matched = sum(each.matched for each in counts)
+    is_keyed = has_whole_key(table) and not table.sampled
+    return Score(
+        table.name,
+        table.rows,
+        scope,
+        completeness=_share(filled, table.rows * len(table.columns)),
+        validity=_share(filled - _invalid_cells(table), filled) if table.definition else None,
+        uniqueness=_share(table.rows - repeated, table.rows) if is_keyed else None,
+        integrity=_share(matched, matched + sum(c.unmatched + c.zeros_ignored for c in counts)),
+    )
+
+
+def has_whole_key(table: TableProfile) -> bool:
+    key = table.definition.key if table.definition else ()
+    return bool(key) and all(map(table.column, key))
+
+
+def _invalid_cells(table: TableProfile) -> int:
+    """One cell may break two rules, so each column counts its most frequent fault."""
+    cells = Counter({column.field: column.invalid for column in table.columns})
+    for finding in table.findings:
+        if finding.check in INVALID:
+            cells[finding.field] = max(cells[finding.field], finding.count)
+    return cells.total()
+
+
+def _share(good: int, cases: int) -> float | None:
+    return good / cases if cases else None

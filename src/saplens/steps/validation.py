@@ -1,0 +1,200 @@
+"""Run the suites through Great Expectations, on the rows that the profile was made from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from saplens.connectors.dataset import Dataset
+from saplens.errors import ExitCode, SaplensError, closest, reason_for
+from saplens.quality import verdicts
+from saplens.quality.gx.disclosure import Disclosure, columns_of, names, query_of
+from saplens.quality.gx.rules import SCOPED_RULES
+from saplens.quality.gx.suites import Entry, Suite, suite_name, suite_paths, suites_folder
+from saplens.quality.scorecard import scope
+from saplens.results import Outcome, Run, TableProfile, Verdict
+from saplens.settings import DEFAULT_OUT, Options
+from saplens.steps.job import Job
+from saplens.steps.pipeline import deliver, profile_tables
+from saplens.steps.search import as_frame
+from saplens.store.staging import discard, staged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DATA_DOCS = "data-docs"
+TABLE_IN_QUERY = re.compile(r'(?i)\b(?:FROM|JOIN)\s+(?:"((?:[^"]|"")+)"|(\w+))')
+
+
+class Shown(NamedTuple):
+    """A table under the name by which expectations know it."""
+
+    name: str
+    dataset: Dataset
+    fields: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Validation:
+    run: Run
+    workbook: Path
+    data_docs: Path | None = None
+
+    @property
+    def exit_code(self) -> ExitCode:
+        code = verdicts.exit_code(self.run.validation)
+        return code or (ExitCode.OK if self.run.complete else ExitCode.INCOMPLETE)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every table was read, every expectation ran and no critical one failed."""
+        return self.exit_code is ExitCode.OK
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per expectation, the failed ones first."""
+        return as_frame(verdicts.gravest_first(self.run.validation), Verdict)
+
+    def __repr__(self) -> str:
+        return verdicts.summary(self.run.validation)
+
+
+def validate(
+    source: object,
+    tables: str | Sequence[str] | None = None,
+    dictionary: object = None,
+    *,
+    out: str | Path = DEFAULT_OUT,
+    docs: bool = False,
+    **options: Any,
+) -> Validation:
+    """Profile and validate the tables, by default all that have a suite, and store the run."""
+    with Job(source, dictionary, Options.of(**options)) as job:
+        return validate_tables(
+            job, [tables] if isinstance(tables, str) else tables, Path(out), docs
+        )
+
+
+def validate_tables(job: Job, patterns: Sequence[str] | None, out: Path, docs: bool) -> Validation:
+    if not (paths := suite_paths(out)):
+        raise SaplensError(
+            f"There is no suite in {suites_folder(out)}. Run `saplens export gx` first."
+        )
+    missing: list[Verdict] = []
+    if not patterns:
+        present = {suite_name(table): table for table in job.source.tables()}
+        patterns = [table for name, table in present.items() if name in paths]
+        missing = [_missing_table(path) for name, path in paths.items() if name not in present]
+    tables = job.select(patterns) if patterns else []
+    if not any(suite_name(table) in paths for table in tables):
+        raise SaplensError(f"None of these tables has a suite in {suites_folder(out)}.")
+    run = validate_run(job, replace(profile_tables(job, tables), validation=tuple(missing)), out)
+    workbook = deliver(run, out)
+    return Validation(run, workbook, write_data_docs(run, out) if docs else None)
+
+
+def validate_run(job: Job, run: Run, out: Path, docs: bool = False) -> Run:
+    """The run with a verdict for each expectation on its tables. It reads no table again."""
+    if not (paths := suite_paths(out)):
+        return run
+    found = list(run.validation)
+    for table in run.tables:
+        if not (path := paths.get(suite_name(table.name))):
+            found.append(_whole_table(table.name, Outcome.SKIPPED, "It has no suite."))
+            continue
+        try:
+            found += _validate_table(job, run, table, Suite.read(path))
+        except Exception as error:  # one table's trouble doesn't sink the others
+            found.append(_whole_table(table.name, Outcome.ERROR, reason_for(error)))
+    for failure in run.failures:
+        if suite_name(failure.table) in paths:
+            found.append(_whole_table(failure.table, Outcome.ERROR, failure.reason))
+    run = replace(run, validation=tuple(found))
+    if docs:
+        write_data_docs(run, out)
+    return run
+
+
+def write_data_docs(run: Run, out: Path) -> Path:
+    """The site of this run takes the place of the last one."""
+    from saplens.quality.gx.data_docs import build_data_docs
+
+    with staged(out / DATA_DOCS, out) as folder:
+        build_data_docs(run, folder)
+        discard(out / DATA_DOCS, out)
+    return out / DATA_DOCS / "index.html"
+
+
+def _whole_table(table: str, outcome: Outcome, detail: str) -> Verdict:
+    return Verdict(table, "", "", "The table meets its suite.", outcome, detail=detail)
+
+
+def _missing_table(path: Path) -> Verdict:
+    detail = "The source has no such table. To validate only some tables, name them."
+    return _whole_table(path.stem, Outcome.FAILED, detail)
+
+
+def _validate_table(job: Job, run: Run, table: TableProfile, suite: Suite) -> list[Verdict]:
+    from saplens.quality.gx.engine import BATCH, Engine, private_context
+
+    dataset, entries = job.dataset(table.name), suite.entries
+    shown = [Shown(BATCH, dataset, dataset.fields), *_lookups(job, entries)]
+    disclosure = Disclosure(table.name, _masked_fields(job, run, [each.dataset for each in shown]))
+    same_scope = suite.scope == scope(run, table)
+    obstacles = [_obstacle(entry, dataset, same_scope) for entry in entries]
+    runnable = [entry for entry, obstacle in zip(entries, obstacles, strict=True) if not obstacle]
+    with private_context() as context, Engine(context, job.workspace) as engine:
+        for each in shown:
+            engine.show(*each)
+        results = iter(engine.run(runnable, suite.stored.get("suite_parameters") or {}))
+    return [
+        disclosure.without_result(entry, *obstacle)
+        if obstacle
+        else disclosure.verdict(entry, next(results))
+        for entry, obstacle in zip(entries, obstacles, strict=True)
+    ]
+
+
+def _obstacle(entry: Entry, dataset: Dataset, same_scope: bool) -> tuple[Outcome, str] | None:
+    if entry.untouched and entry.rule in SCOPED_RULES and not same_scope:
+        return Outcome.SKIPPED, "It was made for another client, filter or sample."
+    for field in columns_of(entry) if entry.type != "expect_column_to_exist" else ():
+        if field not in dataset.conversions:
+            hint = closest(field, dataset.fields)
+            return Outcome.ERROR, f"{dataset.table} has no field {field}.{hint}"
+        if reason := dataset.reading.unreliable.get(field):
+            return Outcome.ERROR, f"{field} could not be read: {reason}"
+    return None
+
+
+def _lookups(job: Job, entries: Sequence[Entry]) -> Iterator[Shown]:
+    """The other tables that the suite's queries name, whole, with the fields that they name."""
+    queries: dict[str, str] = {}
+    for query in map(query_of, entries):
+        for quoted, bare in TABLE_IN_QUERY.findall(query):
+            name = (quoted.replace('""', '"') or bare).upper()
+            queries[name] = f"{queries.get(name, '')}\n{query.upper()}"
+    for name, text in queries.items():
+        if job.source.find(name):
+            definition = job.definition(name)
+            known = [f.name for f in definition.fields] if definition else job.dataset(name).fields
+            wanted = [field for field in known if names(text, field)]
+            dataset = job.dataset(name, wanted or known[:1])
+            yield Shown(name, dataset, [f for f in dataset.fields if f in wanted] or dataset.fields)
+
+
+def _masked_fields(job: Job, run: Run, datasets: Sequence[Dataset]) -> set[str]:
+    masked = set()
+    for dataset in datasets:
+        profile = run.table(dataset.table)
+        masked |= (
+            {column.field for column in profile.columns if column.masked} if profile else set()
+        )
+        masked |= {
+            field
+            for field, conversion in dataset.conversions.items()
+            if job.masking.reason(dataset.table, field, conversion.definition)
+        }
+    return masked
