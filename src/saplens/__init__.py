@@ -10,6 +10,7 @@ _MODULE_OF = {
     "SaplensError": "saplens.errors",
     "Profile": "saplens.steps.api",
     "profile": "saplens.steps.api",
+    "check": "saplens.steps.access",
     "tables": "saplens.steps.scope",
     "describe": "saplens.steps.scope",
     "find": "saplens.steps.search",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from saplens.cli import enrichment, export, mapping, profiling, quality, scheduling, search
+from saplens.cli import access, enrichment, export, mapping, profiling, quality, scheduling, search
 from saplens.errors import ExitCode, reason_for
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, passwords among them
 )
 app.add_typer(profiling.commands)
+app.add_typer(access.commands)
 app.add_typer(search.commands)
 app.add_typer(enrichment.commands)
 app.add_typer(scheduling.commands)

@@ -38,9 +38,10 @@ FreshOption = Annotated[
 Command = Callable[..., None]
 
 
-def with_options(*without: str) -> Callable[[Command], Command]:
+def with_options(*without: str, only: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Give a command a flag for each of `Options`, and pass them on as its `options`."""
     flags = [f for f in dataclasses.fields(Options) if f.metadata and f.name not in without]
+    flags = [each for each in flags if each.name in only] if only else flags
 
     def decorate(command: Command) -> Command:
         own = inspect.signature(command).parameters

@@ -1,9 +1,11 @@
 """saplens profile and saplens demo."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from saplens.cli.access import print_sql
 from saplens.cli.parameters import (
     OUT,
     DictionaryOption,
@@ -28,11 +30,18 @@ def profile(
     out: OutOption = OUT,
     resume: ResumeOption = False,
     fresh: FreshOption = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Print the SQL, and stop.", rich_help_panel="Databases"),
+    ] = False,
     *,
     options: Options,
 ) -> None:
     """Profile tables with SAP's dictionary, and write the workbook."""
-    _profile(source, tables, dictionary, out, options, Redo.of(resume, fresh))
+    if dry_run:
+        print_sql(source, tables, dictionary, options)
+    else:
+        _profile(source, tables, dictionary, out, options, Redo.of(resume, fresh))
 
 
 @commands.command()

@@ -37,6 +37,10 @@ class Token(NamedTuple):
     kind: Literal["field", "text", "sql"]
     value: str
 
+    def hidden(self, placeholder: str) -> "Token":
+        is_value = self.kind == "text" or self.value[0] in "0123456789."
+        return Token("text", placeholder) if is_value and self.kind != "field" else self
+
 
 class _Piece(NamedTuple):
     group: str

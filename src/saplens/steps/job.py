@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from saplens.connectors.dataset import Dataset
-from saplens.connectors.opening import open_source
+from saplens.connectors.opening import is_database, open_source
 from saplens.connectors.source import Request, Source
 from saplens.connectors.workspace import Workspace
 from saplens.definitions import TableDefinition, name_key
@@ -33,7 +33,7 @@ class Job:
     ) -> None:
         self.options = options or Options()
         self.masking = Masking(self.options)
-        self.is_remote = isinstance(source, str) and "://" in source
+        self.is_remote = is_database(source)
         self.selection: tuple[str, ...] = ()
         self._definitions: dict[str, TableDefinition | None] = {}
         self._datasets: dict[Request, Dataset] = {}
@@ -75,11 +75,15 @@ class Job:
     def select(self, patterns: Sequence[str] | None = None) -> list[str]:
         """SAP's names of the tables meant. Unknown names stay, to fail on their own later."""
         self.selection = tuple(pattern.strip().upper() for pattern in patterns or ())
-        names = [name for pattern in self.selection for name in self._matching(pattern)]
-        names = list(dict.fromkeys(names if patterns else self._all_tables()))
+        names = self.matching(patterns) if patterns else self._all_tables()
         self._define(names)
         spelled = (self._definitions[name] for name in names)
         return list(dict.fromkeys(d.name if d else n for d, n in zip(spelled, names, strict=True)))
+
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """Like `select`, without a look at the dictionary."""
+        matches = (self._matching(pattern.strip().upper()) for pattern in patterns)
+        return list(dict.fromkeys(name for names in matches for name in names))
 
     def _matching(self, pattern: str) -> list[str]:
         if (found := self.source.find(pattern)) or not set(pattern) & set("*?["):
@@ -117,19 +121,20 @@ class Job:
                 self._definitions |= {name: found.get(name) for name in new}
                 self._definitions |= {each.name: each for each in found.values()}
 
-    def dataset(self, table: str, fields: Sequence[str] | None = None) -> Dataset:
-        """A table as the options select it or, with `fields`, those columns of all its rows."""
+    def request(self, table: str) -> Request:
         definition = self.definition(table)
         if self.source.find(table) is None:
             raise SaplensError(
                 why_no_rows(definition)
                 or f"{self.source.name} has no table {table}.{closest(table, self.source.tables())}"
             )
-        request = Request(
-            table, definition, None, self.options.condition(table), self.options.sample
-        )
+        return Request(table, definition, None, self.options.condition(table), self.options.sample)
+
+    def dataset(self, table: str, fields: Sequence[str] | None = None) -> Dataset:
+        """A table as the options select it or, with `fields`, those columns of all its rows."""
+        request = self.request(table)
         if fields is not None:
-            request = self._covering(Request(table, definition, tuple(fields)))
+            request = self._covering(Request(table, request.definition, tuple(fields)))
         with self._guard:
             reading = self._reading[request]
         with reading:

@@ -17,6 +17,7 @@ class Dialect:
     ignores_trailing_blanks: bool = False  # in comparisons, whatever the collation
     in_place: bool | None = None  # where the user has no choice
     grant: str = "GRANT SELECT ON {table} TO {user}"
+    hides_closed_tables: bool = True  # whether its catalogue omits those without a grant
     # Patterns for an error's code or, while connecting, its text:
     passing: str = "(?!)"
     denied: str = "(?!)"
@@ -69,7 +70,8 @@ DIALECTS = {
             "|system is (starting up|shutting down|in recovery|not yet)|closed the connection"
         ),
         denied="^42501$",
-        grant="GRANT USAGE ON SCHEMA {schema} TO {user}; GRANT SELECT ON {table} TO {user}",
+        hides_closed_tables=False,
+        grant="GRANT USAGE ON SCHEMA {schema} TO {user}\nGRANT SELECT ON {table} TO {user}",
     ),
     "hana": Dialect(
         driver="hdbcli",
@@ -96,9 +98,9 @@ DIALECTS = {
         bad_login=r"\b28000\b",
     ),
     "sqlite": Dialect(
-        opening=("PRAGMA query_only = ON",), in_place=False, passing="^SQLITE_(BUSY|LOCKED)"
+        opening=("PRAGMA query_only = ON",), in_place=False, hides_closed_tables=False, passing="^SQLITE_(BUSY|LOCKED)"
     ),
     "mysql": MYSQL,
     "mariadb": MYSQL,
-    "spark": Dialect(in_place=True, sets_per_query=30),
+    "spark": Dialect(in_place=True, hides_closed_tables=False, sets_per_query=30),
 }

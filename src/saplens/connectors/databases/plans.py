@@ -29,6 +29,10 @@ class Plan:
         return pa.schema(map(self.schema.field, fields))
 
     @property
+    def is_filtered(self) -> bool:
+        return bool(self.selection.condition or self.selection.client_field)
+
+    @property
     def may_be_too_large(self) -> bool:
         rows = min(self.estimate or 0, self.selection.request.sample or self.estimate or 0)
         return rows > self.limits.most_rows

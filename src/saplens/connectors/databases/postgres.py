@@ -105,7 +105,7 @@ def _parsed(lines: bytearray, columns: list[psycopg.Column], encoded: bool) -> p
     else:
         table = csv.read_csv(
             pa.py_buffer(lines),
-            csv.ReadOptions(False, block_size=len(lines) + 1, skip_rows=1, column_names=names),
+            csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, skip_rows=1, column_names=names),
             csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, text),

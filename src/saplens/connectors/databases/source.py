@@ -44,7 +44,7 @@ class DatabaseSource(Source):
         try:
             if self.in_place:
                 return InPlaceDataset(plan, self.database, self._workspace)
-            self.check_size(plan)
+            self._check_size(plan)
             return self._copy(plan)
         except QueryError as error:
             if plan.selection.condition:
@@ -82,17 +82,21 @@ class DatabaseSource(Source):
             *(database.sql(counting.values(lob), plan.schema_of(lob)) for lob in lobs),
         ]
 
+    def grant(self, table: str) -> str:
+        found = self.find(table)
+        return self.database.grant(self._stored_names[found] if found else table)
+
     def check_access(self, plan: Plan) -> None:
         """Ask for the table's columns and none of its rows."""
         columns = [plan.table.c[column] for column in plan.selection.columns.values()]
         self.query(select(*statements.numbered(columns)).where(false()))
 
-    def check_size(self, plan: Plan) -> None:
+    def _check_size(self, plan: Plan) -> None:
         """Statistics know the whole table. How much a filter leaves of a large one is counted."""
         selection, limits = plan.selection, plan.limits
         if not plan.may_be_too_large:
             return
-        if not (selection.condition or selection.client_field):
+        if not plan.is_filtered:
             raise limits.refusal(plan.estimate or 0)
         first = statements.scan(selection, plan.table).limit(limits.most_rows + 1).subquery()
         rows = int(
