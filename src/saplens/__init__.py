@@ -11,6 +11,8 @@ _MODULE_OF = {
     "Profile": "saplens.steps.api",
     "profile": "saplens.steps.api",
     "check": "saplens.steps.access",
+    "rows": "saplens.steps.rows",
+    "discover": "saplens.steps.discovery",
     "tables": "saplens.steps.scope",
     "describe": "saplens.steps.scope",
     "find": "saplens.steps.search",

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from saplens.cli import access, enrichment, export, mapping, profiling, quality, scheduling, search
+from saplens.cli import (
+    access,
+    discovery,
+    enrichment,
+    export,
+    mapping,
+    profiling,
+    quality,
+    rows,
+    scheduling,
+    search,
+)
 from saplens.errors import ExitCode, reason_for
 
 app = typer.Typer(
@@ -16,6 +27,8 @@ app = typer.Typer(
 app.add_typer(profiling.commands)
 app.add_typer(access.commands)
 app.add_typer(search.commands)
+app.add_typer(rows.commands)
+app.add_typer(discovery.commands)
 app.add_typer(enrichment.commands)
 app.add_typer(scheduling.commands)
 app.add_typer(quality.commands)

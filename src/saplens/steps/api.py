@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from saplens.reports import frames
+from saplens.reports import diagram, frames, join_frames
 from saplens.reports.summary import headline, problem_lines
 from saplens.results import Run
-from saplens.settings import Options
+from saplens.settings import DEFAULT_OUT, Options
 from saplens.steps.job import Job
 from saplens.steps.pipeline import profile_tables
 
@@ -19,8 +19,9 @@ from saplens.steps.pipeline import profile_tables
 class Profile:
     """A run's results, masked as in the workbook."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, out: str | Path = DEFAULT_OUT) -> None:
         self.run = run
+        self.out = Path(out)  # where decisions are read from
 
     def __repr__(self) -> str:
         return f"<Profile of {self.run.source}: {headline(self.run)}>"
@@ -52,17 +53,56 @@ class Profile:
     def findings(self) -> pd.DataFrame:
         return frames.findings(self.run)
 
-    def to_excel(self, path: str | Path) -> Path:
-        from saplens.reports.workbook import write_workbook
+    @cached_property
+    def joins(self) -> pd.DataFrame:
+        """A row per join, those that could not be measured included."""
+        return join_frames.joins(self.run.joins)
 
-        write_workbook(self.run, Path(path))
-        return Path(path)
+    @property
+    def diagram(self) -> str:
+        """The measured joins, in Mermaid."""
+        return diagram.mermaid(self.run)
+
+    @cached_property
+    def load_design(self) -> pd.DataFrame:
+        """Dates that could drive a delta load, and deletion flags."""
+        return join_frames.load_design(self.run)
+
+    @cached_property
+    def months(self) -> pd.DataFrame:
+        """Rows per month."""
+        return join_frames.months(self.run)
+
+    @cached_property
+    def filled_by(self) -> pd.DataFrame:
+        """How filled each field is per group, if `by` was given."""
+        return join_frames.filled_by(self.run)
+
+    @property
+    def mapping(self) -> pd.DataFrame:
+        """The Mapping sheet, with what people have decided by now."""
+        from saplens.reports.mapping.frame import mapping_frame
+        from saplens.steps.mapping import current_design
+
+        return mapping_frame(current_design(self.run, self.out))
+
+    def to_excel(self, path: str | Path) -> Path:
+        from saplens.reports.design import design_sheets
+        from saplens.reports.mapping.sheet import mapping_sheet
+        from saplens.reports.workbook import write_workbook
+        from saplens.steps.mapping import current_design, refuse_if_edited
+
+        refuse_if_edited(Path(path))
+        extra = [*design_sheets(self.run), mapping_sheet(current_design(self.run, self.out))]
+        return write_workbook(self.run, Path(path), extra)
 
 
 def profile(
     source: object,
     tables: str | Sequence[str] | None = None,
     dictionary: object = None,
+    *,
+    out: str | Path = DEFAULT_OUT,
     **options: Any,
 ) -> Profile:
     """Profile tables with SAP's dictionary. Writes nothing.
@@ -70,9 +110,10 @@ def profile(
     `source` and `dictionary` are each a file, a folder of files named after their tables, a
     database URL, a pandas or Arrow table, or such tables by name. `tables` are names or patterns
     such as "VB*". `options` are the command line's, such as `client="100"` or `language="DE"`.
+    `out` is the folder whose decisions the mapping shows.
     """
     with Job(source, dictionary, Options.of(**options)) as job:
         run = profile_tables(job, job.select([tables] if isinstance(tables, str) else tables))
     for problem in problem_lines(run):
         warnings.warn(problem, stacklevel=2)
-    return Profile(run)
+    return Profile(run, out)

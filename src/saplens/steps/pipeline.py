@@ -44,6 +44,10 @@ def each_table(
             progress(outcome)
         return outcome
 
+    if job.options.joins:
+        from saplens.steps.joins import check_declarations
+
+        check_declarations(job)
     if not job.is_remote:
         return list(map(one, tables))
     readers = ThreadPoolExecutor(job.options.connections)
@@ -62,7 +66,11 @@ def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
     if not tables:
         raise SaplensError("\n".join(_named(failure) for failure in failures))
     options = job.options
-    return Run(
+    if options.by:
+        from saplens.steps.groups import grouped
+
+        tables = grouped(job, tables, options.by)
+    run = Run(
         new_run_id(started),
         started,
         job.source.name,
@@ -77,20 +85,27 @@ def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
         notes=(*_dictionary_notes(job, tables), *_unused_masks(job, tables)),
         selection=job.selection,
     )
+    if not job.dictionary.available and not options.joins:
+        return run
+    from saplens.steps.joins import with_joins
+
+    return with_joins(job, run)
 
 
 def deliver(run: Run, out: Path) -> Path:
     """Store a run with its workbook, and return the workbook's path."""
+    from saplens.reports.design import design_sheets, write_diagram
     from saplens.reports.workbook import write_workbook
     from saplens.steps.decisions import mark_unedited
     from saplens.steps.history import quality_sheets
     from saplens.steps.mapping import sheet_for_new_run
 
     run = with_scores(run)
-    extra = [sheet_for_new_run(run, out), *quality_sheets(run, out)]
+    extra = [*design_sheets(run), sheet_for_new_run(run, out), *quality_sheets(run, out)]
 
     def write(staging: Path) -> None:
         mark_unedited(write_workbook(run, staging / WORKBOOK, extra))
+        write_diagram(run, staging)
 
     return RunStore(out).save(run, write) / WORKBOOK
 

@@ -71,6 +71,14 @@ def candidates(tables: Sequence[Searched]) -> list[Join]:
     return _one_way([best[child][1] for child in children if child in best])
 
 
+def is_convincing(join: Join) -> bool:
+    """Once measured: the whole key matches too, and not only its most varied field."""
+    if not (counts := join.counts):
+        return False
+    found = counts.matched + counts.zeros_ignored
+    return found > 0 and (len(join.pairs) == 1 or found >= OVERLAP * (found + counts.unmatched))
+
+
 def _likely_keys(table: Searched) -> list[Fields]:
     """Keys stand at the left of a table; an amount that happens to be unique does not."""
     declared = table.profile.definition.key if table.profile.definition else ()
@@ -120,7 +128,7 @@ def _names_agree(child: Identifier, parent: Identifier) -> bool:
         return True
     own = _words(child.profile.field)
     wanted = _words(parent.profile.field) or _words(parent.profile.table)
-    return bool(own) and (bool(wanted) and wanted <= own or own == _words(parent.profile.table))
+    return bool(own) and (set() < wanted <= own or own == _words(parent.profile.table))
 
 
 def _words(name: str) -> set[str]:

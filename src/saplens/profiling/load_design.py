@@ -1,0 +1,109 @@
+"""What a table offers for loading it in parts: dates that mark changes, and deletion flags."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from saplens.conversion import Value
+from saplens.results import ColumnProfile, TableProfile
+
+
+class Role(StrEnum):
+    CREATED = "created on"
+    CHANGED = "changed on"
+    REPLICATED = "replicated at"
+    POSTED = "posted on"
+    DELETED = "deletion flag"
+
+
+# Field names and data elements. Each also matches as a part: CPUDT_MKPF, ZZ_CHANGED_ON.
+NAMES = {
+    Role.CREATED: "ERDAT ERSDA CPUDT CRDAT ANDAT ERFDT CREATED_?(ON|AT) CREATION_?DATE(TIME)?",
+    Role.CHANGED: (
+        "AEDAT LAEDA AEDTM UPDDT UPDAT UDATE CHDAT UPD_TMSTMP TIMESTAMP "
+        "(CHANGED|UPDATED|MODIFIED)_?(ON|AT) LAST_?CHANGE_?DATE(TIME)?"
+    ),
+    Role.REPLICATED: "RECORDSTAMP FIVETRAN_SYNCED HVR_CHANGE_TIME",
+    Role.POSTED: "BUDAT",
+    Role.DELETED: "LOEKZ LOEVM LVORM LVOMA XLOEV XLOEB XLOEK XDELE LOEVM_KO",
+}
+PATTERNS = {
+    role: re.compile(rf"(^|_)(ZZ|YY)?({'|'.join(names.split())})($|_)")
+    for role, names in NAMES.items()
+}
+ADVICE = {
+    Role.CREATED: "Finds new rows, but no changes to old ones.",
+    Role.CHANGED: "Finds new and changed rows.",
+    Role.REPLICATED: "Finds whatever the replication wrote.",
+    Role.POSTED: "Fit for partitions, not for a delta: postings can be dated back.",
+    Role.DELETED: "These rows still exist. Load them, and pass the flag on.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class LoadField:
+    column: ColumnProfile
+    role: Role
+    advice: str
+
+    @property
+    def drives_delta(self) -> bool:
+        return self.role not in (Role.POSTED, Role.DELETED) and self.column.filled > 0
+
+    @property
+    def latest(self) -> Value | None:
+        if self.role is Role.DELETED:
+            return None
+        column = self.column
+        return column.typed(column.dates.latest if column.dates else column.maximum)
+
+
+def load_fields(table: TableProfile) -> Iterator[LoadField]:
+    for column in table.columns:
+        if role := _role(column):
+            yield LoadField(column, role, _advice(column, role, table.sampled))
+
+
+def dated_columns(table: TableProfile) -> list[ColumnProfile]:
+    """The dates that tell how the table grows: the known ones or, failing that, the fullest."""
+    known = [each.column for each in load_fields(table)]
+    dated = [column for column in table.columns if column.dates and column.dates.months]
+    return [column for column in dated if column in known] or sorted(
+        dated, key=lambda column: -column.filled
+    )[:1]
+
+
+def rows_per_month(column: ColumnProfile) -> Iterator[tuple[str, int]]:
+    for month, rows in column.dates.months if column.dates else ():
+        yield f"{month[:4]}-{month[4:]}", rows
+
+
+def _role(column: ColumnProfile) -> Role | None:
+    if column.field == "AEDAT" and column.table == "EKKO":  # despite its name
+        return Role.CREATED
+    names = (column.field, column.definition.element if column.definition else "")
+    roles = (role for name in names for role, known in PATTERNS.items() if known.search(name))
+    return next(roles, None)
+
+
+def _advice(column: ColumnProfile, role: Role, sampled: bool) -> str:
+    if not column.filled:
+        scope = "No row of the sample" if sampled else "No row"
+        return f"{scope} is flagged." if role is Role.DELETED else f"{scope} has it filled."
+    if role is Role.DELETED:
+        return " ".join([ADVICE[role], *_flag_values(column)])
+    unset = column.rows - column.filled
+    if role is Role.CHANGED and unset:
+        return "Finds changed rows only: combine it with a creation date."
+    if missed := unset + column.invalid:
+        return f"{ADVICE[role]} It is unset or invalid in {missed:,} of {column.rows:,} rows."
+    return ADVICE[role]
+
+
+def _flag_values(column: ColumnProfile) -> list[str]:
+    """EKPO-LOEKZ is L for deleted and S for blocked, so that a test for X finds nothing."""
+    used = [(value, count) for value, count in column.values if value]
+    if all(value == "X" for value, _ in used):
+        return []
+    return [f"Don't test for X alone: {', '.join(f'{v} in {n:,}' for v, n in used[:5])}."]

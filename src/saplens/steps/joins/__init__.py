@@ -1,0 +1,29 @@
+"""The step that measures joins, and follows them to texts and currencies."""
+
+from dataclasses import replace
+
+from saplens.profiling.joins.findings import CHECKS, join_findings
+from saplens.results import Run
+from saplens.steps.job import Job
+from saplens.steps.joins.lookups import Lookups
+from saplens.steps.joins.measuring import Surveyor, measured_joins
+from saplens.steps.joins.planning import check_declarations, planned_joins, unused_declarations
+
+__all__ = ["check_declarations", "measured_joins", "with_joins"]
+
+
+def with_joins(job: Job, run: Run) -> Run:
+    """Whatever joins added to a table in an earlier run is replaced."""
+    surveyor = Surveyor(job, run.tables, run.failures)
+    measured = [surveyor.measure(join) for join in planned_joins(job, run.tables)]
+    joins = tuple(each.join for each in measured)
+    lookups = Lookups(surveyor, joins)
+    tables = []
+    for table in run.tables:
+        kept = (finding for finding in table.findings if finding.check not in CHECKS)
+        found = (
+            f for each in measured if each.join.child == table.name for f in join_findings(*each)
+        )
+        tables.append(lookups.added_to(replace(table, findings=(*kept, *found))))
+    notes = (*run.notes, *unused_declarations(job, run), *lookups.notes)
+    return replace(run, tables=tuple(tables), joins=joins, notes=notes)

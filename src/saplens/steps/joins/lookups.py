@@ -1,0 +1,121 @@
+"""Adding to a table's profile what stands in other tables: texts for codes, and currencies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from saplens.definitions import TableDefinition
+from saplens.dictionary.foreign_keys import text_keys
+from saplens.errors import reason_for
+from saplens.profiling.joins import lookups
+from saplens.profiling.joins.currency import UnitSource, unit_source
+from saplens.profiling.joins.planning import from_dictionary
+from saplens.profiling.joins.queries import Link
+from saplens.profiling.totals import SIDE_FIELD, Money, has_totals, total_findings, totals
+from saplens.results import ColumnProfile, Finding, Join, Severity, TableProfile
+from saplens.steps.joins.measuring import Surveyor
+
+LABELLED_VALUES = 200
+NO_UNIT = "unit_out_of_reach"
+ABOUT_TOTALS = (NO_UNIT, "amount_form_unknown", "currency_decimals_unknown", "unusual_scale")
+
+
+class Lookups:
+    def __init__(self, surveyor: Surveyor, joins: Sequence[Join]) -> None:
+        self._surveyor, self._job, self._joins = surveyor, surveyor.job, joins
+        self._texts = self._text_tables({join.parent for join in joins if join.pairs})
+        self.notes: list[str] = []
+
+    def added_to(self, table: TableProfile) -> TableProfile:
+        columns = {column.field: column for column in table.columns}
+        for join in self._joins:
+            if join.child == table.name and join.parent in self._texts and join.field in columns:
+                columns[join.field] = self._try(self._labelled, columns[join.field], join)
+        amounts = [column for column in columns.values() if _needs_a_join(column, table)]
+        stale = {(column.field, check) for column in amounts for check in ABOUT_TOTALS}
+        findings = [each for each in table.findings if (each.field, each.check) not in stale]
+        for column in amounts:
+            column = self._try(self._with_totals, replace(column, totals=()), table)
+            columns[column.field] = column
+            findings += self._findings(column)
+        return replace(table, columns=tuple(columns.values()), findings=tuple(findings))
+
+    def _try(
+        self, step: Callable[..., ColumnProfile], column: ColumnProfile, *arguments: object
+    ) -> ColumnProfile:
+        try:
+            return step(column, *arguments)
+        except Exception as error:
+            if (note := f"A lookup was skipped. {reason_for(error)}") not in self.notes:
+                self.notes.append(note)
+            return column
+
+    def _text_tables(self, parents: set[str]) -> dict[str, tuple[Join, TableDefinition]]:
+        """By parent: the join that leads to it from its text table, and that table."""
+        keys = [
+            k for k in text_keys(self._job.dictionary, parents) if self._job.source.find(k.table)
+        ]
+        known = self._job.definitions([name for k in keys for name in (k.table, k.check_table)])
+        return {
+            key.check_table: (from_dictionary(key, texts, known.get(key.check_table)), texts)
+            for key in keys
+            if (texts := known.get(key.table))
+        }
+
+    def _labelled(self, column: ColumnProfile, join: Join) -> ColumnProfile:
+        from_texts, texts = self._texts[join.parent]
+        join, fields = lookups.text_join(join, from_texts), lookups.language_and_text(texts)
+        has_fixed_values = column.definition and column.definition.fixed_values
+        has_codes = column.filled and column.values and column.kind.is_text
+        if not fields or not has_codes or has_fixed_values or texts.name == column.table:
+            return column
+        involved = (fields[1], *(pair.parent for pair in join.pairs))
+        masked = any(self._surveyor.masked(texts.name, field) for field in involved)
+        if masked or all(pair.child != column.field for pair in join.pairs):
+            return replace(column, labels=())
+        link = self._surveyor.link(join, *fields)
+        values = column.values.values[:LABELLED_VALUES]
+        labels = lookups.labels(link, fields, values, self._job.dictionary.languages)
+        return replace(column, labels=labels)
+
+    def _with_totals(self, column: ColumnProfile, table: TableProfile) -> ColumnProfile:
+        assert column.definition
+        source = unit_source(table, column.field, self._joins)
+        if not source or self._surveyor.masked(source.table, source.field):
+            return column
+        side = table.column(SIDE_FIELD)
+        sides = [SIDE_FIELD] if side and side.kind.is_text and not side.masked else []
+        tallies = lookups.tallies_with_unit(self._path(source), column.field, source.field, sides)
+        found = totals(tallies, column.definition, self._money(table.name))
+        # Orphans may be in any currency, so they are counted but not added up.
+        return replace(column, totals=tuple(t if t.unit else replace(t, total=None) for t in found))
+
+    def _path(self, source: UnitSource) -> list[Link]:
+        """From the second link on, the child is a header, which a filter must not thin out."""
+        links: list[Link] = []
+        for place, join in enumerate(source.path):
+            onward = source.path[place + 1 :]
+            carried = [pair.child for pair in onward[0].pairs] if onward else [source.field]
+            in_full = [pair.child for pair in join.pairs] if place else None
+            links.append(self._surveyor.link(join, *carried, child_fields=in_full))
+        return links
+
+    def _money(self, table: str) -> Money:
+        form = self._job.dataset(table).reading.amounts
+        return Money(self._job.dictionary.currency_decimals(), form)
+
+    def _findings(self, column: ColumnProfile) -> list[Finding]:
+        if column.totals:
+            known = replace(column, totals=tuple(each for each in column.totals if each.unit))
+            return list(total_findings(known, self._money(column.table)))
+        assert column.definition
+        field = column.definition
+        message = (
+            f"There are no totals, as no join leads to one visible "
+            f"{field.reference_table}-{field.reference_field} per row. --join can declare one."
+        )
+        return [Finding(column.table, column.field, NO_UNIT, Severity.INFO, column.filled, message)]
+
+
+def _needs_a_join(column: ColumnProfile, table: TableProfile) -> bool:
+    field = column.definition
+    return bool(field and field.reference_table not in ("", table.name) and has_totals(column))

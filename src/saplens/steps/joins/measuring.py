@@ -1,0 +1,128 @@
+"""Fetching both sides of a join, and measuring it or saying why not."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from saplens.dictionary.explanations import why_no_rows
+from saplens.errors import SaplensError, closest, reason_for
+from saplens.profiling.joins import sql
+from saplens.profiling.joins.measuring import Key, measure
+from saplens.profiling.joins.queries import Link, parent_fields
+from saplens.profiling.keys import key_text
+from saplens.results import ColumnProfile, Failure, Join, JoinCounts, Origin, TableProfile
+from saplens.steps.job import Job
+from saplens.steps.joins.planning import planned_joins
+from saplens.wording import listed
+
+
+class Unmeasurable(SaplensError):
+    """A join that the data at hand cannot answer. The run goes on without it."""
+
+
+class NoSuchField(Unmeasurable):
+    """In a join that the user declared, this is a typing error."""
+
+
+class Measured(NamedTuple):
+    join: Join
+    loose_examples: tuple[str, ...] = ()  # keys that lack their leading zeros
+
+
+def measured_joins(
+    job: Job, tables: Sequence[TableProfile], headers: Sequence[str] = ()
+) -> list[Join]:
+    """The joins that lead from these tables, to `headers` among others."""
+    surveyor = Surveyor(job, tables)
+    return [surveyor.measure(join).join for join in planned_joins(job, tables, headers)]
+
+
+class Surveyor:
+    def __init__(
+        self, job: Job, tables: Sequence[TableProfile], failures: Sequence[Failure] = ()
+    ) -> None:
+        self.job = job
+        self._tables = {table.name: table for table in tables}
+        self._unreadable = {failure.table: failure.reason for failure in failures}
+
+    def measure(self, join: Join) -> Measured:
+        if join.not_measured:
+            return Measured(join)
+        child = self._tables[join.child]
+        join = replace(join, sql=sql.statement(join), sampled=child.sampled)
+        if (column := child.column(join.field)) and not column.filled:
+            return Measured(replace(join, counts=JoinCounts(child.rows, 0, 0, 0, 0)))
+        try:
+            link = self.link(join)
+            counts, orphans, loose = measure(link)
+        except Exception as error:
+            if isinstance(error, NoSuchField) and join.origin is Origin.DECLARED:
+                raise
+            return Measured(replace(join, not_measured=reason_for(error)))
+        if child.sampled or child.filter:  # a parent's children may be among the other rows
+            counts = replace(counts, childless=None)
+        join = link.join
+        examples = self._shown(join, orphans)
+        join = replace(join, sql=sql.statement(join), counts=counts, examples=examples)
+        return Measured(join, self._shown(join, loose))
+
+    def link(self, join: Join, *carried: str, child_fields: Sequence[str] | None = None) -> Link:
+        """The child as it was profiled, or with `child_fields` in full; the parent in full."""
+        self._check_reach(join.parent)
+        child = self.job.dataset(join.child, child_fields)
+        try:
+            parent = self.job.dataset(join.parent, parent_fields(join, *carried))
+        except SaplensError as error:
+            self._unreadable[join.parent] = str(error)  # waiting for its timeout once is enough
+            raise
+        if not parent.rows and (reason := why_no_rows(parent.definition)):
+            raise Unmeasurable(reason)
+        # Exports from SAP GUI leave out the client.
+        clients = {each.definition.client_field for each in (child, parent) if each.definition}
+        pairs = tuple(
+            pair
+            for pair in join.pairs
+            if (pair.child in child.conversions and pair.parent in parent.conversions)
+            or pair.child not in clients - {join.field}
+        )
+        join = replace(join, pairs=pairs)
+        sides = (child, [p.child for p in pairs]), (parent, parent_fields(join, *carried))
+        for dataset, fields in sides:
+            if absent := [field for field in fields if field not in dataset.conversions]:
+                hint = closest(absent[0], self._known_fields(dataset.table))
+                raise NoSuchField(
+                    f"{dataset.table} has no field {listed(absent)} to join on.{hint}"
+                )
+            for field in set(fields) & dataset.reading.unreliable.keys():
+                reason = dataset.reading.unreliable[field]
+                raise Unmeasurable(f"{dataset.table}-{field} cannot be trusted: {reason}")
+        return Link(join, child, parent)
+
+    def masked(self, table: str, field: str) -> str:
+        """Why a field of any table is masked, or ""."""
+        if table in self._tables and (column := self._tables[table].column(field)):
+            return column.masked
+        definition = self.job.definition(table)
+        return self.job.masking.reason(table, field, definition and definition.field(field))
+
+    def key_columns(self, join: Join) -> Iterator[ColumnProfile]:
+        """The child's columns, masked also where the parent's are."""
+        for pair in join.pairs:
+            if column := self._tables[join.child].column(pair.child):
+                yield replace(column, masked=column.masked or self.masked(join.parent, pair.parent))
+
+    def _shown(self, join: Join, keys: Sequence[Key]) -> tuple[str, ...]:
+        columns = list(self.key_columns(join))
+        if any(column.masked for column in columns if column.field == join.field):
+            return ()
+        return tuple(key_text(columns, key) for key in keys)
+
+    def _check_reach(self, table: str) -> None:
+        if self.job.source.find(table) is None:
+            raise Unmeasurable(f"{table} is out of reach: the source doesn't have it.")
+        if table in self._unreadable:
+            raise Unmeasurable(f"{table} is out of reach. {self._unreadable[table]}")
+
+    def _known_fields(self, table: str) -> list[str]:
+        profile = self._tables.get(table)
+        return [column.field for column in profile.columns] if profile else []

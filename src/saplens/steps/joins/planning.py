@@ -1,0 +1,66 @@
+"""The joins that lead from a run's tables."""
+
+from collections.abc import Iterator, Sequence
+
+from saplens.definitions import find_name
+from saplens.dictionary.foreign_keys import foreign_keys
+from saplens.errors import SaplensError, closest
+from saplens.profiling.joins import declared
+from saplens.profiling.joins.planning import from_dictionary, from_keys, keys_of
+from saplens.results import Join, Run, TableProfile
+from saplens.steps.job import Job
+
+
+def planned_joins(
+    job: Job, tables: Sequence[TableProfile], headers: Sequence[str] = ()
+) -> list[Join]:
+    """`headers` are further tables whose key may be a part of one of these tables' keys."""
+    definitions = [table.definition for table in tables if table.definition]
+    documented = foreign_keys(job.dictionary, [each.name for each in definitions])
+    keys = {each.name: keys_of(each, documented) for each in definitions}
+    parents = job.definitions(sorted({key.check_table for own in keys.values() for key in own}))
+    units_in = {field.reference_table for each in definitions for field in each.fields} - {""}
+    outside = job.definitions(
+        [name for name in (*sorted(units_in), *headers) if job.source.find(name)]
+    )
+    candidates = [*definitions, *outside.values()]
+
+    joins: list[Join] = []
+    for table in tables:
+        own = list(_declared(job, table))
+        if child := table.definition:
+            delivered = (key for key in keys[child.name] if table.column(key.field))
+            own += (from_dictionary(key, child, parents.get(key.check_table)) for key in delivered)
+            own += from_keys(child, candidates, own)
+        joins += _each_once(own)
+    return joins
+
+
+def check_declarations(job: Job) -> None:
+    """Fails before the tables are read, rather than after."""
+    for declaration in map(declared.parse, job.options.joins):
+        for name in (declaration.child, declaration.parent):
+            if not job.source.find(name) and not job.definition(name):
+                nearest = closest(name, job.source.tables())
+                raise SaplensError(f"{job.source.name} has no table {name} to join.{nearest}")
+
+
+def unused_declarations(job: Job, run: Run) -> Iterator[str]:
+    for text in job.options.joins:
+        if not find_name(child := declared.parse(text).child, [table.name for table in run.tables]):
+            yield f"The declared join from {child} was not measured, as {child} was not profiled."
+
+
+def _declared(job: Job, table: TableProfile) -> Iterator[Join]:
+    for declaration in map(declared.parse, job.options.joins):
+        if find_name(declaration.child, [table.name]):
+            yield declared.resolve(declaration, table, job.definition(declaration.parent))
+
+
+def _each_once(joins: Sequence[Join]) -> list[Join]:
+    """The dictionary may check several fields with one key, and the user may declare it again."""
+    first: dict[object, Join] = {}
+    for join in joins:
+        condition = frozenset((*join.pairs, *join.constants)) or join.field
+        first.setdefault((join.parent, condition), join)
+    return list(first.values())
