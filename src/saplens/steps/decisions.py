@@ -96,7 +96,7 @@ def import_mapping(
 ) -> Merged:
     """Take the edits from a copy of a workbook, which is only read.
 
-    With `overrule`, every decision in the workbook replaces what was decided elsewhere.
+    With `overrule`, its edits replace those that they conflict with.
     """
     workbook, out = Path(workbook), Path(out)
     rows = read_rows(workbook)
@@ -106,9 +106,9 @@ def import_mapping(
     file = DecisionFile(out)
     with file.locked():
         decisions = file.load()
-        everything = overrule or not file.path.exists()  # nothing was decided that could differ
+        everything = not file.path.exists()  # then the decisions that it showed are news too
         edits = [edit for row in rows for edit in row.edits({}, everything)]
-        merged += merge(decisions, edits, workbook.name, everything)
+        merged += merge(decisions, edits, workbook.name, overrule or everything)
         file.save(decisions)
     return merged
 

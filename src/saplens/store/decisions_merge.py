@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from saplens.store.decisions import Cell, Decision, Key, Unapplied, fault_in, fingerprint
 
-CONFLICT = "it conflicts with another edit, which stands"
+CONFLICT = "it conflicts with another edit"
 
 
 @dataclass(frozen=True, slots=True)

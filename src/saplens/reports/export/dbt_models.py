@@ -7,7 +7,7 @@ from textwrap import fill
 from saplens.profiling.joins.currency import UnitSource
 from saplens.reports.export.jinja import call, literal
 from saplens.reports.mapping.design import ColumnDesign, TableDesign
-from saplens.reports.mapping.targets import Base, Rule
+from saplens.reports.mapping.targets import CURRENCY_PLACES, Base, Rule
 from saplens.results import Join
 
 SOURCE = "sap"
@@ -72,7 +72,9 @@ class Model:
             return call("sap_digits", column.field, definition.length)
         if target.currency and definition:
             tcurx = self._tcurx_for(target.currency)
-            return call("sap_amount", column.field, target.type, definition.decimals, tcurx)
+            extra_places = filter(None, [target.scale - CURRENCY_PLACES])
+            places = definition.decimals
+            return call("sap_amount", column.field, target.type, places, tcurx, *extra_places)
         sql_type = "double precision" if target.base is Base.DOUBLE else target.type
         return call("sap_number", column.field, sql_type)
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import yaml
 
+from saplens.errors import SaplensError
 from saplens.reports.export.dbt_models import SOURCE
 from saplens.reports.export.jinja import literal, verbatim
 from saplens.reports.mapping.design import ColumnDesign, TableDesign
-from saplens.reports.mapping.targets import Rule, is_key
+from saplens.reports.mapping.targets import Base, Rule, is_key
 from saplens.results import Join
 
 Node = dict[str, Any]  # as dbt's documentation describes it
@@ -21,8 +22,8 @@ def sources_yaml(sources: Mapping[str, str], tables: Sequence[TableDesign]) -> s
     descriptions = {table.profile.name: table.description for table in tables}
     source = {
         "name": SOURCE,
-        "database": "{{ var('sap_database', target.database) }}",
-        "schema": "{{ var('sap_schema', target.schema) }}",
+        "database": '{{ var("sap_database", target.database) }}',
+        "schema": '{{ var("sap_schema", target.schema) }}',
         "quoting": {"identifier": True},
         "tables": [
             {
@@ -55,23 +56,27 @@ def model_yaml(table: TableDesign, joins: Sequence[Join], models: Mapping[str, T
     model = {
         "name": table.name,
         "description": verbatim(table.description),
-        "data_tests": list(_key_tests(table)),
+        "data_tests": list(_model_tests(table)),
         "columns": list(map(_filled, columns)),
     }
     return _dump({"version": 2, "models": [_filled(model)]})
 
 
 def _identifier(table: str) -> str:
-    """dbt quotes this name, but doesn't double the quotes inside it."""
-    name = literal(table.replace('"', '""')).replace("'", r"\x27").replace('"', "'", 1)[:-1] + "'"
-    default = f"{name} | lower if var('sap_lower_case', false) else {name}"
-    return f"{{{{ var('sap_tables', {{}}).get({name}, {default}) }}}}"
+    if '"' in table:  # some of dbt's adapters would double it, and others not
+        raise SaplensError(f"dbt cannot read {table}, as its name holds a quote. Rename it.")
+    name = literal(table)
+    default = f'{name} | lower if var("sap_lower_case", false) else {name}'
+    return f'{{{{ var("sap_tables", {{}}).get({name}, {default}) }}}}'
 
 
-def _key_tests(table: TableDesign) -> Iterator[Node]:
+def _model_tests(table: TableDesign) -> Iterator[Node]:
     if table.key:
         names = [column.name for column in table.key]
         yield _test("sap_unique", f"{table.name}_key", table.key_holds, columns=names)
+    parsed = (each for each in table.kept if each.target.base not in (Base.TEXT, Base.BINARY))
+    if names := [each.name for each in parsed if each.profile.filled > each.profile.invalid]:
+        yield _test("sap_converted", f"{table.name}_converted", False, columns=names)
 
 
 def _column_tests(table: TableDesign, column: ColumnDesign) -> Iterator[Node]:

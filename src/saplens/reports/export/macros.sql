@@ -83,9 +83,9 @@
 
 {# SAP stores the digits of the currency's smallest unit, whatever the field's own places are:
    12.50 is 1,250 yen. A currency without a row in TCURX has two places. #}
-{% macro sap_amount(name, type, places, tcurx) -%}
+{% macro sap_amount(name, type, places, tcurx, extra_places=0) -%}
     {%- if var('sap_shift_amounts', true) -%}
-    cast({{ sap_number(name, 'decimal(38, ' ~ (places + 1) ~ ')') }} * case coalesce({{ tcurx }}.places, 2)
+    cast({{ sap_number(name, 'decimal(38, ' ~ (places + extra_places) ~ ')') }} * case coalesce({{ tcurx }}.places, 2)
         {%- for currency_places in range(6) %}
         {%- set shift = places - currency_places %}
         when {{ currency_places }} then {{ 10 ** shift if shift >= 0 else '0.' ~ '0' * (-shift - 1) ~ '1' }}
@@ -208,6 +208,13 @@
     from {{ model }} as t
     group by {{ range(1, columns | length + 1) | join(', ') }}
     having count(*) > 1
+{% endtest %}
+
+{# A column that had values in the profile and has none here was loaded in another form. #}
+{% test sap_converted(model, columns) %}
+    select count(*) as sap_rows
+    from {{ model }} as t
+    having count(*) > 0 and ({% for name in columns %}count({{ sap_field(name) }}) = 0{{ ' or ' if not loop.last }}{% endfor %})
 {% endtest %}
 
 {# A row whose `column_name` is initial refers to nothing, so it is no orphan. #}

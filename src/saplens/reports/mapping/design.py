@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from saplens.connectors.selection import CLIENT_FIELDS
 from saplens.profiling.joins.currency import unit_source
 from saplens.reports.mapping.names import claim, final_names, proposed_names, slug
 from saplens.reports.mapping.targets import Rule, Target, is_amount, is_key, target_of
@@ -68,8 +69,12 @@ class TableDesign:
 
     @property
     def client_field(self) -> str | None:
-        field = self.profile.definition.client_field if self.profile.definition else None
-        return field if field and self.profile.column(field) else None
+        table = self.profile
+        if table.name == "T000":
+            return None
+        defined = table.definition if table.definition and table.definition.key else None
+        names = [defined.client_field or ""] if defined else CLIENT_FIELDS
+        return next(filter(table.column, names), None)
 
     @property
     def key(self) -> list[ColumnDesign]:
@@ -104,7 +109,7 @@ class TableDesign:
 def design(run: Run, decisions: Decisions, client: str = "") -> list[TableDesign]:
     joins: dict[str, list[Join]] = defaultdict(list)
     for join in run.joins:
-        joins[join.child].append(join)
+        joins[join.child].append(_without_repeats(join))
     taken: set[str] = set()
     return [
         TableDesign(
@@ -115,6 +120,13 @@ def design(run: Run, decisions: Decisions, client: str = "") -> list[TableDesign
         )
         for table in run.tables
     ]
+
+
+def _without_repeats(join: Join) -> Join:
+    """A header that is there twice still gives a currency: the models join one row per key."""
+    if not join.counts or join.open_key or join.counts.most_parents <= 1:
+        return join
+    return replace(join, counts=replace(join.counts, most_parents=1))
 
 
 def _joins_within_two_steps(table: str, joins: Mapping[str, Sequence[Join]]) -> list[Join]:

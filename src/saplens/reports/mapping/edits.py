@@ -111,7 +111,7 @@ def _sheets(path: Path) -> Iterator[Sequence[Sequence[object]]]:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             for name in sorted(workbook.sheet_names, key=lambda name: name != SHEET):
                 if name == SHEET or SHEET not in workbook.sheet_names:
-                    yield workbook.get_sheet_by_name(name).to_python()
+                    yield workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
     except (CalamineError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise SaplensError(

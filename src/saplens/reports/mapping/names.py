@@ -30,10 +30,14 @@ def proposed_names(columns: Sequence[ColumnProfile]) -> dict[str, str]:
     """A name per field. Fields that share a label are told apart by their SAP names."""
     plain = {column.field: _readable(column.business_name, column.field) for column in columns}
     uses = Counter(plain.values())
+    names = {
+        field: name if uses[name] == 1 else _with_suffix(name, slug(field))
+        for field, name in plain.items()
+    }
     taken: set[str] = set()
     return {
-        field: claim(name if uses[name] == 1 else _with_suffix(name, slug(field)), taken)
-        for field, name in plain.items()
+        field: claim(f"{name}_field" if name in RESERVED else name, taken)
+        for field, name in names.items()
     }
 
 
@@ -71,9 +75,7 @@ def _readable(label: str, field: str) -> str:
     name = slug(label)
     if 2 * sum(map(str.isalpha, name)) <= min(sum(map(str.isalpha, label)), LONGEST_NAME // 2):
         name = slug(field)
-    if not name[:1].isalpha():
-        name = slug(f"field {name}")
-    return f"{name}_field" if name in RESERVED else name
+    return name if name[:1].isalpha() else slug(f"field {name}")
 
 
 def _with_suffix(name: str, suffix: str) -> str:

@@ -1,0 +1,323 @@
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import saplens
+from saplens.reports.workbook import HEADER_ROW
+from saplens.steps import decisions as steps
+from saplens.steps.api import Profile
+from saplens.steps.decisions import dropped_columns, holds_new_decisions, pick_up
+from saplens.store.decisions import DecisionFile
+from tests.mapping.helpers import decided, edit, profile, read, reverse_rows, run_again
+from tests.postgres import missing
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # by openpyxl
+
+FORMAT_1 = Path(__file__).with_name("format1")
+DROP, KEEP = {"Decision": "drop"}, {"Decision": "keep"}
+
+
+@pytest.fixture(scope="module")
+def run():
+    columns = {"A": ["1", "2"], "B": ["x", "y"], "C": ["p", "q"], "EMPTY": ["", ""]}
+    return profile({"T": columns, "U": {"A": ["1", "2"]}}).run
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "saplens-out"
+
+
+@pytest.fixture
+def workbook(run, out):
+    return run_again(run, out)
+
+
+def comment(text):
+    return {"T-A": {"Comment": text}}
+
+
+def test_edits_survive_sorting_filtering_and_libreoffice(demo_url, saplens_command, tmp_path, out):
+    def profile_tables(*tables):
+        return (
+            tmp_path / saplens_command("profile", demo_url, *tables, check=True).stdout.split()[-1]
+        )
+
+    def sort_and_filter(sheet):
+        reverse_rows(sheet)
+        for row in range(HEADER_ROW + 1, sheet.max_row, 2):
+            sheet.row_dimensions[row].hidden = True
+
+    changes = {
+        "T001-BUTXT": {"Decision": "keep", "Target Name": "Company", "Comment": 'a "b"\n{{ ü }}'},
+        "T001-ORT01": {"Decision": "drop", "Comment": "=1+1"},
+        "T001-RCOMP": {"Decision": "keep", "Comment": "0001"},
+        "/BIC/AZCUSTOMER-/BIC/ZORDERS": {"Target Name": "orders", "Comment": "日本語 <&>"},
+    }
+    first = profile_tables("T001", "/BIC/AZCUSTOMER")
+    copy = edit(first, changes, sort_and_filter, save_as=tmp_path / first.name)
+    soffice = [shutil.which("soffice") or missing("LibreOffice"), "--headless"]
+    settings = f"-env:UserInstallation={(tmp_path / 'settings').as_uri()}"
+    convert = ["--convert-to", "xlsx", "--outdir", first.parent, copy]
+    subprocess.run([*soffice, settings, *convert], check=True, capture_output=True, timeout=300)
+    saved = first.read_bytes()
+
+    rows = read(profile_tables("T001", "/BIC/AZCUSTOMER"))
+
+    assert {
+        place: {h: rows[place][h] for h in cells} for place, cells in changes.items()
+    } == changes
+    assert decided(out).keys() == changes.keys()
+    assert first.read_bytes() == saved
+
+
+def test_an_untouched_proposal_is_no_decision(run, out, workbook):
+    edit(workbook)
+    assert read(run_again(run, out))["T-EMPTY"]["Proposal"] == "drop"
+    assert not decided(out)
+    assert not dropped_columns(out)
+
+
+def test_a_workbook_is_opened_only_after_it_was_saved(out, workbook, monkeypatch):
+    opened, read_rows = [], steps.read_rows
+    monkeypatch.setattr(steps, "read_rows", lambda path: opened.append(path) or read_rows(path))
+    pick_up(out)
+    assert not opened
+    edit(workbook, {"T-A": DROP})
+    pick_up(out)
+    pick_up(out)
+    assert opened == [workbook]
+
+
+def test_edits_outlast_a_run_over_other_tables(run, out, workbook):
+    edit(workbook, {"T-A": {"Decision": " Drop ", "Comment": 4711}})
+    assert list(read(run_again(replace(run, tables=run.tables[1:]), out))) == ["U-A"]
+    shutil.rmtree(workbook.parent)
+    row = read(run_again(run, out))["T-A"]
+    assert (row["Decision"], row["Comment"]) == ("drop", "4711")
+
+
+def test_an_older_workbook_can_be_edited_further_and_edits_taken_back(run, out, workbook):
+    for cells, expected in [
+        ({"Decision": "drop", "Target Name": "first"}, ("drop", "first", "")),
+        ({"Target Name": "second"}, ("drop", "second", "")),
+        ({"Decision": None, "Target Name": "a", "Comment": "undone"}, ("", "", "undone")),
+    ]:
+        edit(workbook, {"T-A": cells})
+        assert not read(run_again(run, out))["T-A"]["Attention"]
+        assert decided(out) == {"T-A": expected}
+
+
+def test_saving_an_older_workbook_does_not_bring_back_its_old_edits(run, out, workbook):
+    edit(workbook, {"T-A": DROP})
+    edit(run_again(run, out), {"T-A": KEEP})
+    pick_up(out)
+    edit(workbook, {"T-B": DROP})
+    assert not pick_up(out)[1].problems
+    assert dropped_columns(out) == {("T", "B")}
+
+
+@pytest.mark.parametrize(
+    "rearrange",
+    [
+        lambda sheet: reverse_rows(sheet, columns=sheet.max_column - 1),
+        lambda sheet: sheet.delete_rows(1, HEADER_ROW - 1),
+        lambda sheet: sheet.delete_rows(HEADER_ROW + 1),
+        lambda sheet: sheet.insert_rows(HEADER_ROW + 2, 3),
+        lambda sheet: sheet.insert_cols(1, 2),
+        lambda sheet: sheet.delete_cols(9),
+        lambda sheet: sheet.cell(HEADER_ROW + 2, 2, "mistyped"),
+        lambda sheet: setattr(sheet, "title", "Reviewed"),
+    ],
+)
+def test_a_rearranged_sheet_gives_the_same_decisions(run, out, workbook, rearrange):
+    edit(workbook, comment("stays"))
+    edit(run_again(run, out), {"T-B": DROP}, rearrange)
+    assert not pick_up(out)[1].problems
+    assert decided(out) == {"T-A": ("", "", "stays"), "T-B": ("drop", "", "")}
+
+
+def test_a_copy_saved_beside_the_workbook_counts(out, workbook):
+    edit(workbook, {"T-B": DROP}, save_as=workbook.with_name("profile v2.xlsx"))
+    assert dropped_columns(out) == {("T", "B")}
+
+
+def test_runs_at_once_lose_nothing(run, out):
+    for field in "ABC":
+        shutil.copytree(run_again(run, out / field).parent, out / "runs" / field)
+        edit(out / "runs" / field / "profile.xlsx", {f"T-{field}": DROP})
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(pick_up, [out] * 4))
+    assert sorted(merged.applied for _, merged in results) == [0, 0, 0, 3]
+    assert [len(decisions) for decisions, _ in results] == [3] * 4
+
+
+@pytest.fixture
+def conflict(run, out, workbook, tmp_path):
+    edit(workbook, comment("theirs") | {"T-B": DROP}, save_as=tmp_path / "mail.xlsx")
+    edit(workbook, comment("ours"))
+    return saplens.import_mapping(tmp_path / "mail.xlsx", out)
+
+
+def test_a_conflict_is_reported_and_keeps_both_sides(run, out, conflict, caplog):
+    assert conflict.problems == (
+        'T-A: Comment "theirs" from mail.xlsx was not applied: it conflicts with another edit.'
+        ' It stays "ours".',
+    )
+    run_again(run, out)
+    rows = read(run_again(run, out))
+    assert (rows["T-A"]["Comment"], rows["T-B"]["Decision"]) == ("ours", "drop")
+    assert "theirs" in rows["T-A"]["Attention"]
+    assert conflict.problems[0] in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "standing"),
+    [({"Attention": None}, "ours"), ({"Comment": "theirs"}, "theirs"), ({"Comment": "x"}, "x")],
+)
+def test_settling_a_conflict(run, out, conflict, cells, standing):
+    edit(run_again(run, out), {"T-A": cells})
+    row = read(run_again(run, out))["T-A"]
+    assert (row["Comment"], row["Attention"]) == (standing, "")
+
+
+def test_only_somebody_who_saw_a_conflict_settles_it(run, out, workbook, conflict):
+    edit(workbook, comment("ours again"))
+    assert "theirs" in read(run_again(run, out))["T-A"]["Attention"]
+
+
+def test_overrule_lets_the_copy_win(run, out, conflict, tmp_path):
+    assert not saplens.import_mapping(tmp_path / "mail.xlsx", out, overrule=True).problems
+    row = read(run_again(run, out))["T-A"]
+    assert (row["Comment"], row["Attention"]) == ("theirs", "")
+
+
+def test_a_workbook_restores_lost_decisions(run, out, workbook, tmp_path):
+    edit(workbook, {"T-A": {"Decision": "drop", "Target Name": "mine"}})
+    saplens.import_mapping(run_again(run, out), tmp_path / "elsewhere")
+    assert decided(tmp_path / "elsewhere") == {"T-A": ("drop", "mine", "")}
+
+
+@pytest.mark.parametrize(
+    ("heading", "bad", "good"),
+    [("Decision", "maybe", "keep"), ("Target Name", "two words", "two_words")],
+)
+def test_a_bad_value_is_reported_until_it_is_corrected(run, out, workbook, heading, bad, good):
+    edit(workbook, {"T-A": {"Decision": "drop", "Target Name": "first"}})
+    second = edit(run_again(run, out), {"T-A": {heading: bad}})
+    assert bad in read(run_again(run, out))["T-A"]["Attention"]
+    assert decided(out) == {"T-A": ("drop", "first", "")}
+    edit(second, {"T-A": {heading: good}})
+    row = read(run_again(run, out))["T-A"]
+    assert (row[heading], row["Attention"]) == (good, "")
+
+
+def test_a_duplicate_name_is_reported_and_a_swap_is_not(run, out, workbook):
+    edit(workbook, {"T-A": {"Target Name": "B"}})
+    second = run_again(run, out)
+    rows = read(second)
+    assert (rows["T-A"]["Target Name"], rows["T-B"]["Target Name"]) == ("B", "b_2")
+    assert "duplicate" in rows["T-B"]["Attention"]
+    edit(second, {"T-B": {"Target Name": "a"}})
+    assert not any(row["Attention"] for row in read(run_again(run, out)).values())
+
+
+def test_retention_learns_of_new_unsaved_and_unreadable_edits(run, out, workbook, caplog):
+    folder = workbook.parent
+    assert not holds_new_decisions(folder)
+    edit(workbook, {"T-A": DROP})
+    assert holds_new_decisions(folder)
+    pick_up(out)
+    assert not holds_new_decisions(folder)
+    (folder / "~$profile.xlsx").touch()
+    assert holds_new_decisions(folder)
+    (folder / "~$profile.xlsx").unlink()
+    workbook.write_bytes(workbook.read_bytes()[:2000])
+    assert read(run_again(run, out))["T-A"]["Decision"] == "drop"
+    assert "Cannot read" in caplog.text
+    assert holds_new_decisions(folder)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("<<<<<<< HEAD", "unfinished merge"),
+        ('{"table": "T", "field": "B", "decison": "drop"}', '"decison" is none of'),
+        ('{"table": "T", "field": "B", "decision": "maybe"}', "write keep or drop"),
+        ('{"table": "T", "field": "B", "target_name": "a\\"b"}', "starts with a letter"),
+        ('{"table": "T", "field": "B", "comment": 1}', "must be text"),
+        ('{"table": "T", "field": "A", "decision": "keep"}', "has an earlier line"),
+        ("[]", "needs a"),
+    ],
+)
+def test_a_damaged_file_is_named_and_left_alone(run, out, workbook, caplog, line, message):
+    text = '{"format": 1}\n{"table": "T", "field": "A", "decision": "drop"}\n' + line
+    DecisionFile(out).path.write_text(text)
+    edit(workbook, {"T-C": DROP})
+    with pytest.raises(saplens.SaplensError, match=f"line 3 .*{message}"):
+        saplens.export_ddl("duckdb", out=out)
+    assert run_again(run, out).exists()
+    assert message in caplog.text
+    assert DecisionFile(out).path.read_text() == text
+    assert holds_new_decisions(workbook.parent)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    DecisionFile(tmp_path).path.write_text('{"format": 2}\n')
+    with pytest.raises(saplens.SaplensError, match="upgrade"):
+        DecisionFile(tmp_path).load()
+
+
+def test_files_of_format_1_open(tmp_path):
+    """Never regenerate these two: they stand for what users have."""
+    shutil.copy(FORMAT_1 / "decisions.jsonl", tmp_path)
+    merged = saplens.import_mapping(FORMAT_1 / "edited.xlsx", tmp_path)
+    assert (merged.applied, merged.problems) == (2, ())
+    assert decided(tmp_path) == {
+        "T-A": ("keep", "first", 'Zwei\n"Zeilen" für A'),
+        "T-B": ("", "", "ours"),
+        "T-C": ("", "third", ""),
+    }
+    (unapplied,) = DecisionFile(tmp_path).load()["T", "B"].unapplied
+    assert (unapplied.cell, unapplied.value) == ("Comment", "theirs")
+
+
+def test_the_python_round_trip_writes_only_what_it_is_asked_to(run, out, tmp_path):
+    result = Profile(run, out)
+    path = edit(result.to_excel(tmp_path / "mine.xlsx"), {"T-B": DROP})
+    assert result.mapping.kept.tolist() == [True, True, True, False, True]
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(saplens.SaplensError, match="holds edits"):
+        result.to_excel(path)
+    saplens.import_mapping(path, out)
+    assert result.mapping.kept.tolist() == [True, False, True, False, True]
+
+
+def test_import_and_status_on_the_command_line(workbook, saplens_command, tmp_path):
+    edit(workbook, {"T-A": DROP, "T-B": {"Decision": "perhaps"}}, save_as=tmp_path / "mail.xlsx")
+    imported = saplens_command("mapping", "import", "mail.xlsx")
+    status = saplens_command("mapping", "status")
+    assert imported.stdout.startswith("1 new edit in")
+    assert status.stdout.startswith("3 of 5 columns are kept. 1 decided")
+    for result in (imported, status):
+        assert result.returncode == 1
+        assert 'T-B: Decision "perhaps" from mail.xlsx' in result.stderr
+
+
+def test_import_names_what_is_wrong_with_a_file(workbook, out, tmp_path):
+    (tmp_path / "text.xlsx").write_text("no workbook")
+    openpyxl.Workbook().save(tmp_path / "other.xlsx")
+    edit(workbook, rearrange=lambda sheet: sheet.delete_cols(13), save_as=tmp_path / "cut.xlsx")
+    for name, message in {
+        "absent.xlsx": "No such file",
+        "text.xlsx": "Cannot read",
+        "other.xlsx": "no Mapping sheet",
+        "cut.xlsx": "lost its column Written With",
+    }.items():
+        with pytest.raises(saplens.SaplensError, match=message):
+            saplens.import_mapping(tmp_path / name, out)
