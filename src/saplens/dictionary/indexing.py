@@ -2,7 +2,7 @@
 
 Millions of fields share far fewer texts, and those far fewer words. So each word lists its texts,
 each text names its subject (a data element, or a directly typed field), and fields are stored in
-the order of their subjects.
+the order of their subjects. Subjects are numbered from the most used to the least.
 """
 
 from datetime import date
@@ -15,6 +15,7 @@ from sqlalchemy import select
 from saplens.connectors.workspace import Workspace
 from saplens.dictionary.reader import Dictionary
 from saplens.dictionary.search import FORMAT, literal
+from saplens.dictionary.shortlist import STRUCTURES
 from saplens.dictionary.tables import ELEMENT_TEXTS
 
 COPIED = {
@@ -36,8 +37,16 @@ FROM DD04T WHERE ROLLNAME <> '' AND text IS NOT NULL
 UNION ALL
 SELECT TABNAME || '-' || FIELDNAME, DDLANGUAGE, DDTEXT, DDTEXT FROM DD03T WHERE DDTEXT <> '';
 
-CREATE TEMP TABLE subjects AS
-SELECT name, row_number() OVER ()::INTEGER AS subject FROM (SELECT DISTINCT name FROM labels);
+CREATE TEMP VIEW stored_fields AS
+SELECT *, CASE WHEN ROLLNAME IN (SELECT name FROM labels) THEN ROLLNAME
+    ELSE TABNAME || '-' || FIELDNAME END AS name
+FROM DD03L
+WHERE FIELDNAME <> '' AND NOT starts_with(FIELDNAME, '.')
+    AND TABNAME NOT IN (SELECT TABNAME FROM DD02L WHERE TABCLASS IN {STRUCTURES});
+
+CREATE TABLE subjects AS
+SELECT name, row_number() OVER (ORDER BY count(*) DESC, name)::INTEGER AS subject
+FROM stored_fields SEMI JOIN labels USING (name) GROUP BY name;
 
 CREATE TEMP TABLE numbered AS
 SELECT row_number() OVER (ORDER BY subject)::INTEGER AS id, subject, language, text, every_text
@@ -53,18 +62,14 @@ GROUP BY word;
 
 CREATE TABLE fields AS
 SELECT
-    coalesce(by_element.subject, by_field.subject, 0) AS subject,
+    coalesce(subject, 0) AS subject,
     TABNAME AS "table", FIELDNAME AS field, ROLLNAME AS element,
     DATATYPE || coalesce(
         '(' || nullif(try_cast(LENG AS INTEGER), 0)
         || coalesce(',' || nullif(try_cast(DECIMALS AS INTEGER), 0), '') || ')', ''
     ) AS type,
     TABNAME IN (SELECT TABNAME FROM DD02L WHERE TABCLASS = 'VIEW') AS is_view
-FROM DD03L
-LEFT JOIN subjects AS by_element ON by_element.name = ROLLNAME
-LEFT JOIN subjects AS by_field ON by_field.name = TABNAME || '-' || FIELDNAME
-WHERE FIELDNAME <> '' AND NOT starts_with(FIELDNAME, '.')
-    AND TABNAME NOT IN (SELECT TABNAME FROM DD02L WHERE TABCLASS IN ('INTTAB', 'APPEND'))
+FROM stored_fields LEFT JOIN subjects USING (name)
 ORDER BY subject;
 
 CREATE TABLE table_texts AS

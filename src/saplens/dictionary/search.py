@@ -19,37 +19,56 @@ MOST_WORDS = 12
 FILLERS = re.compile("an?|the|of|for|in|on|to|and|or|de[rs]?|die|das|und|fur|von|im|du|la")
 
 # A word counts 1 if the text has it, and less if it only begins or lies within one of the text's
-# words, as in German compounds. Fields of the last run rank by fill, the never filled last.
-SEARCH = """
+# words, as in German compounds. Of the many subjects that may match, only the best and those of
+# the latest run can reach the top, so no others' fields are read.
+SUBJECTS = """
+CREATE OR REPLACE TEMP TABLE candidates AS
 WITH hits AS (
-    SELECT stem, unnest(texts) AS text, CASE
-        WHEN word IN (stem, stem || 's', stem || 'es') THEN 1.0
-        WHEN starts_with(word, stem) THEN 0.9 ELSE 0.8 END AS quality
-    FROM words, (SELECT unnest(string_split($stems, ' ')) AS stem)
+    SELECT n, unnest(texts) AS text, CASE
+        WHEN word IN (stem, stem || 's', stem || 'es') THEN 10
+        WHEN starts_with(word, stem) THEN 9 ELSE 8 END AS tenths
+    FROM words, unnest(string_split($stems, ' ')) WITH ORDINALITY AS wanted(stem, n)
     WHERE contains(word, stem) AND (
         strlen(stem) > 3 OR strlen(stem) > length(stem) OR word IN (stem, stem || 's')
         OR (strlen(stem) = 3 AND starts_with(word, stem))
     )
-), by_text AS (
-    SELECT text, count(*) AS found, sum(quality) / $count AS match
-    FROM (SELECT text, max(quality) AS quality FROM hits GROUP BY text, stem)
-    GROUP BY text
-), by_subject AS (
-    SELECT subject, max(match) AS match, min(size) AS size
+), by_text AS MATERIALIZED (
+    SELECT text, count(*) AS found, sum(tenths) / (10 * $count) AS match
+    FROM (SELECT text, max(tenths) AS tenths FROM hits GROUP BY text, n)
+    GROUP BY text HAVING 2 * found > $count
+), in_run AS (
+    SELECT subject FROM subjects
+    WHERE name IN (SELECT unnest([element, "table" || '-' || field]) FROM profiled)
+), by_subject AS MATERIALIZED (
+    SELECT subject, max(match) AS match, min(size) AS size,
+        subject IN (FROM in_run) AS is_profiled
     FROM by_text JOIN texts ON texts.id = by_text.text
-    WHERE found = (SELECT max(found) FROM by_text) AND 2 * found > $count
+    WHERE found = (SELECT max(found) FROM by_text)
     GROUP BY subject
-), matches AS (
-    SELECT fields.*, match, size FROM fields JOIN by_subject USING (subject)
+)
+(FROM by_subject WHERE NOT is_profiled ORDER BY match DESC, size, subject LIMIT $limit)
+UNION ALL FROM by_subject WHERE is_profiled
+"""
+# Fields of the latest run rank by fill: before those it didn't profile, unless never filled.
+FIELDS = """
+WITH matches AS (
+    SELECT fields.*, match, size FROM fields JOIN candidates USING (subject)
     WHERE $name = '' OR $name NOT IN (field, element)
     UNION ALL
-    SELECT *, 1.0, 0 FROM fields WHERE $name <> '' AND (field = $name OR element = $name)
+    SELECT *, 1, 0 FROM fields WHERE $name <> '' AND (field = $name OR element = $name)
 )
-SELECT "table", field, subject, element, type, match::DOUBLE, filled
+SELECT "table", field, subject, matches.element, type, match, filled
 FROM matches LEFT JOIN profiled USING ("table", field)
-ORDER BY match DESC, coalesce(nullif(filled, 0), -1 * (filled IS NOT NULL)::INTEGER) DESC,
-    size, is_view, "table", field
+ORDER BY match DESC, CASE WHEN filled = 0 THEN -1 ELSE coalesce(filled, 0) END DESC,
+    size, subject, is_view, "table", field
 LIMIT $limit
+"""
+PROFILED = """
+CREATE OR REPLACE TEMP TABLE profiled ("table" TEXT, field TEXT, element TEXT, filled DOUBLE)
+"""
+LOAD_PROFILED = """
+INSERT INTO profiled SELECT "table", field, definition.element, filled / greatest(rows, 1)
+FROM read_parquet(?, hive_partitioning = false)
 """
 BEST_TEXT = """
 SELECT {key}, first(text ORDER BY language <> ?, language <> 'E', language)
@@ -102,8 +121,9 @@ class SearchIndex:
         stems = self._stems(text)
         self._load_profiled(profiled)
         name = text.strip().upper() if len(text.split()) == 1 else ""
-        given = {"stems": " ".join(stems), "count": len(stems), "name": name, "limit": limit}
-        rows = self._connection.execute(SEARCH, given).fetchall()
+        wanted = {"stems": " ".join(stems), "count": len(stems), "limit": limit}
+        self._connection.execute(SUBJECTS, wanted)
+        rows = self._connection.execute(FIELDS, {"name": name, "limit": limit}).fetchall()
         tables = self._texts("table_texts", '"table"', [row[0] for row in rows], language)
         labels = self._texts("texts", "subject", [row[2] for row in rows], language)
         return [
@@ -119,15 +139,11 @@ class SearchIndex:
         return sorted({re.sub(r"(?<=...)(?<![su])s$", "", word) for word in telling})
 
     def _load_profiled(self, path: Path | None) -> None:
-        rows = "(SELECT '' AS \"table\", '' AS field, 0 AS filled, 0 AS rows LIMIT 0)"
-        if path:
-            pattern = re.sub(r"([\[*?])", r"[\1]", literal(path))
-            rows = f"read_parquet({pattern}, hive_partitioning = false)"
         try:
-            self._connection.execute(
-                'CREATE OR REPLACE TEMP TABLE profiled AS SELECT "table", field,'
-                f" filled / greatest(rows, 1) AS filled FROM {rows}"
-            )
+            self._connection.execute(PROFILED)
+            if path:
+                pattern = re.sub(r"([\[*?])", r"[\1]", str(path.absolute()))  # DuckDB takes a glob
+                self._connection.execute(LOAD_PROFILED, [pattern])
         except duckdb.Error:
             raise SaplensError(f"Cannot read {path}. Move its run's folder away.") from None
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 from saplens.definitions import FieldDefinition, FixedValue, TableDefinition
+from saplens.dictionary.explanations import why_no_rows
 from saplens.dictionary.foreign_keys import ForeignKey
-from saplens.dictionary.shortlist import DELIVERY_CLASSES, STRUCTURES
+from saplens.dictionary.shortlist import DELIVERY_CLASSES
 from saplens.reports.workbook import Column, Sheet
 from saplens.reports.workbook.metadata import flag
+from saplens.wording import counted
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,14 @@ class Description:
     @property
     def summary(self) -> str:
         table = self.definition
-        kind, delivery = table.table_class, DELIVERY_CLASSES.get(table.delivery_class)
+        delivery = DELIVERY_CLASSES.get(table.delivery_class)
         sentences = (
-            f"Fields: {len(table.fields):,}.",
-            table.key and f"Key: {', '.join(table.key)}.",
-            delivery and f"Delivery class {table.delivery_class} ({delivery}).",
-            kind in STRUCTURES and "A structure: it has no rows.",
-            kind in ("POOL", "CLUSTER")
-            and f"SQL cannot read its rows: they are packed in {table.container or 'another'}.",
-            table.replacement and f"S/4HANA reads {table.replacement} instead.",
+            f"{counted(len(table.fields), 'field')}.",
+            f"Key: {', '.join(table.key)}." if table.key else "",
+            f"Delivery class {table.delivery_class} ({delivery})." if delivery else "",
+            why_no_rows(table),
         )
-        return " ".join(each for each in sentences if isinstance(each, str) and each)
+        return " ".join(filter(None, sentences))
 
     @property
     def fields(self) -> list[DescribedField]:

@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -76,13 +76,13 @@ def find(
     The first call copies the dictionary's texts to `out`, and later calls need no dictionary.
     """
     lookup = Lookup(dictionary, Path(out), Options.of(**options))
-    return as_frame(search(text, lookup, limit, refresh)[0], Match)
+    return as_frame(search(text, lookup, limit, refresh)[0], Match).astype({"filled": float})
 
 
 def as_frame(records: Sequence[Any], kind: type[Any]) -> pd.DataFrame:
-    import pandas as pd
+    from saplens.reports.frames import frame
 
-    return pd.DataFrame(records, columns=[each.name for each in fields(kind)])
+    return frame(" ".join(each.name for each in fields(kind)), map(astuple, records))
 
 
 def search(text: str, lookup: Lookup, limit: int, refresh: bool) -> tuple[list[Match], Origin]:
@@ -134,7 +134,9 @@ def _signature(lookup: Lookup) -> str:
     else:
         root = Path(place).expanduser().resolve()
         entries = root.glob("*") if root.is_dir() else [root]
-        wanted = [each for each in entries if each == root or "DD0" in each.name.upper()]
+        wanted = [
+            each for each in entries if each == root or re.search(r"(?i)DD0|\.xls", each.name)
+        ]
         files = [file for each in wanted for file in (each, *each.rglob("*")) if file.is_file()]
         state = root, sorted((str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files)
     options = lookup.options

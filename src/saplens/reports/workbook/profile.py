@@ -8,14 +8,19 @@ from saplens.definitions import FieldDefinition, TableDefinition
 from saplens.reports.workbook import details
 from saplens.reports.workbook.column_profile import column_profile_sheet
 from saplens.reports.workbook.metadata import metadata_sheet
-from saplens.reports.workbook.overview import counted, legend_page, overview_page
+from saplens.reports.workbook.overview import legend_page, overview_page
 from saplens.reports.workbook.sheets import Page, Sheet
 from saplens.reports.workbook.writing import write_sheets
 from saplens.results import Run, TableProfile
+from saplens.wording import counted
 
 
 def write_workbook(run: Run, path: str | Path, extra: Sequence[Sheet | Page] = ()) -> Path:
     """Write a run's workbook. Extra sheets get a link on the Overview and lines in the Legend."""
+    return write_sheets(path, profile_sheets(run, extra))
+
+
+def profile_sheets(run: Run, extra: Sequence[Sheet | Page] = ()) -> list[Sheet | Page]:
     totals = details.totals_sheet(run)
     sheets: list[Sheet | Page] = [
         column_profile_sheet(run),
@@ -32,7 +37,7 @@ def write_workbook(run: Run, path: str | Path, extra: Sequence[Sheet | Page] = (
         size = counted(run.sample or 0, "row")
         sample = f"Sample: the figures describe up to {size} per table, not the whole table."
         sheets = [replace(each, warning=f"{sample} {each.warning}".strip()) for each in sheets]
-    return write_sheets(path, sheets)
+    return sheets
 
 
 def _with_every_column(table: TableProfile) -> TableDefinition:
