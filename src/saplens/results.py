@@ -171,6 +171,7 @@ class TableProfile:
     notes: tuple[str, ...] = ()  # how the table was read: encoding, forms, repairs
     filter: str = ""  # fit to show: without values where it names a masked field
     filter_digest: str = ""  # equal exactly when the filters are
+    amounts: str = "stored"  # or "displayed" or "unknown", in a file
     basis: str = ""  # a digest of the settings, definition and files behind the figures
     reused: str = ""  # where the figures come from, if this run did not profile the table
     sampled: bool = False

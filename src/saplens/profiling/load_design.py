@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from saplens.conversion import Value
+from saplens.conversion import Kind, Value
 from saplens.results import ColumnProfile, TableProfile
+
+DATED = (Kind.DATE, Kind.TIMESTAMP)
 
 
 class Role(StrEnum):
@@ -61,7 +63,7 @@ class LoadField:
 
 def load_fields(table: TableProfile) -> Iterator[LoadField]:
     for column in table.columns:
-        if role := _role(column):
+        if role := role_of(column):
             yield LoadField(column, role, _advice(column, role, table.sampled))
 
 
@@ -79,7 +81,7 @@ def rows_per_month(column: ColumnProfile) -> Iterator[tuple[str, int]]:
         yield f"{month[:4]}-{month[4:]}", rows
 
 
-def _role(column: ColumnProfile) -> Role | None:
+def role_of(column: ColumnProfile) -> Role | None:
     if column.field == "AEDAT" and column.table == "EKKO":  # despite its name
         return Role.CREATED
     names = (column.field, column.definition.element if column.definition else "")

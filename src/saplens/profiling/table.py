@@ -4,17 +4,20 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from saplens.connectors.dataset import Dataset
 from saplens.connectors.workspace import Workspace
 from saplens.masking import Masking
-from saplens.profiling.columns import profile_column
+from saplens.profiling.columns import profile_columns
+from saplens.profiling.copies import with_copies
 from saplens.profiling.keys import key_findings
 from saplens.profiling.totals import SIDE_FIELD, Money, has_totals, total_findings, totals
 from saplens.results import ColumnProfile, Finding, Frequencies, Severity, TableProfile
 from saplens.wording import counted, listed
 
-THREADS_PAY_FROM_ROWS = 20_000
+THREADS_PAY_FROM_ROWS = 5_000
+CELLS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,10 @@ class Profiler:
 
     def profile(self, dataset: Dataset, currency_decimals: Mapping[str, int]) -> TableProfile:
         run = self.pool.map if dataset.rows >= THREADS_PAY_FROM_ROWS else map
-        one = partial(profile_column, dataset, workspace=self.workspace, masking=self.masking)
-        profiled = list(run(one, dataset.fields))
+        some = partial(profile_columns, dataset, workspace=self.workspace, masking=self.masking)
+        fields, width = dataset.fields, max(CELLS_AT_ONCE // (dataset.rows or 1), 1)
+        bands = [fields[start : start + width] for start in range(0, len(fields), width)]
+        profiled = list(chain.from_iterable(run(some, bands)))
         columns = {column.field: column for column, _ in profiled}
 
         money = Money(currency_decimals, dataset.reading.amounts)
@@ -47,12 +52,13 @@ class Profiler:
             dataset.table,
             definition and replace(definition, headings=()),
             dataset.rows,
-            tuple(columns.values()),
+            with_copies(dataset, list(columns.values())),
             tuple(_masked(finding, columns) for finding in findings),
             clients=columns[client].values if client in columns else Frequencies(),
             set_aside=Frequencies(*zip(*dataset.reading.set_aside.items(), strict=True)),
             notes=(*dataset.reading.notes, *_withheld(dataset)),
             sampled=dataset.reading.sampled,
+            amounts=dataset.reading.amounts,
         )
 
 
