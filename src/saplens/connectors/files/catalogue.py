@@ -5,12 +5,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from saplens.errors import SaplensError, closest
 
 PARQUET = (".parquet", ".parq", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".psv")
-NO_TABLE = re.compile(r"\.|~\$|(readme|licen[cs]e|changelog|notes|requirements)(\.|$)", re.I)
+NO_TABLE = re.compile(r"\.|~\$|(readme|licen[cs]e|changelog|notes|requirements)\.txt$", re.I)
+DICTIONARY = re.compile(r"DD\d\d[A-Z]|T002|TCURX")
 PART = re.compile(r"((part|data|chunk)[-_.]?\d.*|\d+([-_][\w-]*)?|[0-9a-f-]{32,}.*)$", re.I)
 CODEC = re.compile(r"\.(snappy|zstd|lz4|gzip|gz|brotli)$", re.I)
 
@@ -59,14 +63,24 @@ def catalogue(path: Path, table: str | None) -> dict[str, list[Saved]]:
         found = _contents(path)
     except OSError as error:
         raise SaplensError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    if table and path.is_file():
-        found = [each for each in found if each.sheet == table.upper()] or [Saved(path)]
-    if table and len(found) == 1:
-        return {table.upper(): found}
     tables: dict[str, list[Saved]] = {}
     for saved in found:
         tables.setdefault(saved.table, []).append(saved)
-    return tables
+    return _renamed(tables, path, table.upper()) if table else tables
+
+
+def _renamed(tables: dict[str, list[Saved]], path: Path, table: str) -> dict[str, list[Saved]]:
+    if path.is_file():
+        return {table: tables.get(table) or [Saved(path)]}
+    if table in tables:
+        return tables
+    data = [name for name in tables if not DICTIONARY.fullmatch(name)]
+    if len(data) != 1:
+        raise SaplensError(
+            f"--table names the table in one file, but {path} holds {len(data)}. "
+            "Name the file, or choose tables after the folder."
+        )
+    return {table if name in data else name: saved for name, saved in tables.items()}
 
 
 def _contents(path: Path) -> list[Saved]:
@@ -80,7 +94,8 @@ def _contents(path: Path) -> list[Saved]:
     partitioned = not files and any("=" in each.name for each in entries)
     if (partitioned or (files and all(map(_is_part, files)))) and (parts := _parts(path)):
         return [Saved(path.absolute(), parts)]
-    folders = [Saved(each, parts) for each in entries if each.is_dir() and (parts := _parts(each))]
+    folders = [Saved(each, _parts(each)) for each in entries if each.is_dir()]
+    folders = [each for each in folders if _are_one_table(each.parts)]
     if found := [*map(Saved, files), *folders]:
         return found
     raise SaplensError(
@@ -102,7 +117,20 @@ def _single(path: Path) -> list[Saved]:
 
 
 def _is_part(path: Path) -> bool:
-    return suffix(path) in PARQUET and bool(PART.match(Saved(path).table))
+    """part-0001.parquet, or bseg_0001.parquet in the folder BSEG."""
+    numbered = rf"{re.escape(path.absolute().parent.name)}[-_.]\d"
+    name = Saved(path).table
+    return suffix(path) in PARQUET and bool(PART.match(name) or re.match(numbered, name, re.I))
+
+
+def _are_one_table(parts: tuple[Path, ...]) -> bool:
+    """A sub-folder may as well hold other tables, such as the dictionary's."""
+    if all(suffix(part) not in PARQUET or _is_part(part) for part in parts):
+        return bool(parts)
+    try:
+        return len({frozenset(pq.read_schema(part).names) for part in parts}) == 1
+    except pa.ArrowException:
+        return True  # reading it will say what is wrong
 
 
 def _parts(folder: Path) -> tuple[Path, ...]:

@@ -56,8 +56,6 @@ class Cells:
         self._workspace = workspace
         self._tidy = Tidier(grid, declared)
         self._groups: list[pa.RecordBatch | Path] = []
-        padded = sum(header != header.strip() for header in grid.headers)
-        self._is_padded = grid.is_list or 2 * padded >= len(grid.headers)
 
     def scan(self) -> None:
         """Parsing runs here, and the rest beside it."""
@@ -110,7 +108,7 @@ class Cells:
             )
         column.is_empty &= not len(filled)
         column.most_values = max(column.most_values, len(bare))
-        values = bare if self._is_padded else encoded.dictionary
+        values = bare if self._grid.is_padded else encoded.dictionary
         return pa.DictionaryArray.from_arrays(
             encoded.indices.cast(column.index_type, safe=False), values, safe=False
         )

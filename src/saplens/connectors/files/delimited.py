@@ -35,27 +35,25 @@ def read_text(file: TextFile, expected: Expected, carefully: bool = False) -> Gr
     head = list(islice(file.lines(), LOOK_AHEAD))
     _refuse_other_formats("".join(head[:5]))
     if lists.is_framed(head):
-        grid = Grid(notes=[f"Read as a list framed with bars, in {file.encoding}."], is_list=True)
+        grid = Grid(notes=[file.described("a list framed with bars")], is_list=True)
         return grid.fill(lists.framed_lines(file.lines()), expected)
     if lists.is_tabbed(head):
-        grid = Grid(notes=[f"Read as a list with tabs, in {file.encoding}."], is_list=True)
+        grid = Grid(notes=[file.described("a list with tabs")], is_list=True)
         return grid.fill(lists.tabbed_lines(file.lines(), head), expected)
     separator = _separator(head)
     layout = SEPARATORS.get(separator, "one column")
-    grid = Grid(notes=[f"Read as text with {layout}, in {file.encoding}."])
     text = "".join(head)
     is_cut_in_quotes = len(head) < LOOK_AHEAD and text.count('"') % 2
-    spaced = text.count(f"{separator} ") == text.count(separator) > 0
+    spaced = _is_spaced(head, separator)
+    grid = Grid(notes=[file.described(f"text with {layout}")], is_padded=spaced)
     if carefully or is_cut_in_quotes or (spaced and '"' in text):
         return grid.fill(_split(file.lines(), separator, spaced), expected)
     lines = list(_split(head, separator, spaced))
     start = grid.begin([line.cells or () for line in lines], expected)
-    body = lines[start.row + start.has_header :]
+    body = lines[start.body :]
     if body or len(head) == LOOK_AHEAD:
         skip = body[0].number - 1 if body else len(head)
         grid.batches = _parsed(file, grid, separator, skip)
-    if spaced:
-        grid.headers = [f" {header}" for header in grid.headers]  # so that all cells are trimmed
     return grid
 
 
@@ -80,6 +78,12 @@ def _separator(head: Sequence[str]) -> str:
         is_rare = 2 * lines < len(rows) - 1
         return NO_SEPARATOR if is_rare or is_data(rows[1], rows[2:]) else separator
     return separator if lines else NO_SEPARATOR
+
+
+def _is_spaced(head: Sequence[str], separator: str) -> bool:
+    """A space follows every separator, as in text that was typed."""
+    bare = re.sub(r'"[^"]*"', "", "".join(head))
+    return bare.count(f"{separator} ") == bare.count(separator) > 0
 
 
 def _split(lines: Iterable[str], separator: str, spaced: bool) -> Iterator[Line]:

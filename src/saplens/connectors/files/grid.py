@@ -36,7 +36,8 @@ class Grid:
     headers: Sequence[str] = ()
     batches: Iterable[pa.RecordBatch] = ()  # text, by position
     notes: list[str] = field(default_factory=list)
-    is_list: bool = False  # printed by SAP: cells are padded, and a star marks a total
+    is_list: bool = False  # printed by SAP, where a star marks a total
+    is_padded: bool = False  # spaces around a cell are layout, not data
     has_header: bool = True
     # These two grow while `batches` is read.
     set_aside: Counter[str] = field(default_factory=Counter)
@@ -47,12 +48,18 @@ class Grid:
         if not any(cell.strip() for row in rows for cell in row):
             raise SaplensError("it is empty. Export the table again.")
         start = find_start(rows, expected.knows, expected.header)
-        if titles := sum(any(map(str.strip, row)) for row in rows[: start.row]):
-            self.notes.append(f"Title lines above the table, skipped: {titles}.")
-        first = rows[start.row]
-        width = _width(first, rows[start.row + 1 :])
-        self.has_header = start.has_header
-        if start.has_header:
+        top = start.body if start.header is None else start.header
+        if titles := sum(any(map(str.strip, row)) for row in rows[: start.body]) - (
+            top < start.body
+        ):
+            self.notes.append(
+                f"Lines of titles, labels or units above the rows, skipped: {titles}."
+            )
+        first = rows[top]
+        width = _width(first, rows[start.body :])
+        self.has_header = start.header is not None
+        self.is_padded |= self.is_list or 2 * sum(cell != cell.strip() for cell in first) >= width
+        if self.has_header:
             self.headers = [*first, *[""] * width][:width]
         else:
             self.headers = [f"COLUMN{number}" for number in range(1, width + 1)]
@@ -67,7 +74,7 @@ class Grid:
         lines = iter(lines)
         head = list(islice(lines, LOOK_AHEAD))
         start = self.begin([line.cells or () for line in head], expected)
-        self.batches = self._batches(chain(head[start.row + start.has_header :], lines))
+        self.batches = self._batches(chain(head[start.body :], lines))
         return self
 
     def leave_out(self, line: Line) -> None:

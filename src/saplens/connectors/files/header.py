@@ -8,12 +8,13 @@ Row = Sequence[str]
 
 FIGURE = re.compile(r"[-+(/]?\d[-+\d.,:/ )]*")  # a number, a date or a time
 YEAR = re.compile(r"(19|20)\d\d")
+NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "-inf", "none", "null", "?", "-"}
 LOOK_AHEAD = 200  # rows
 
 
 class Start(NamedTuple):
-    row: int  # the header's index or, without one, that of the first row of data
-    has_header: bool
+    header: int | None  # indexes of rows
+    body: int
 
 
 def find_start(
@@ -21,30 +22,56 @@ def find_start(
 ) -> Start:
     """`knows` recognises the headers that are expected. `header` is the user's yes or no."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    known = _most_known(rows, filled, knows) if header != "no" else None
-    if known is not None:
-        return Start(known, True)
-    first = _first_wide(rows, filled)
-    if header:
-        return Start(first, header == "yes")
-    return Start(first, not is_data(rows[first], rows[first + 1 : first + LOOK_AHEAD]))
+    first = _most_known(rows, filled, knows) if header != "no" else None
+    if first is None:
+        first = _first_wide(rows, filled)
+        if header == "no" or (not header and is_data(rows[first], rows[first + 1 :])):
+            return Start(None, first)
+    second, *below = [*rows[first + 1 :], ()]
+    if len(second) != len(rows[first]) or not _continues_header(second, below, knows):
+        return Start(first, first + 1)
+    has_names = all(cell.isupper() and knows(cell) for cell in second)
+    return Start(first + has_names, first + 2)
 
 
 def is_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row evidently belongs with those below it, rather than naming their columns."""
     cells = [cell.strip() for cell in row]
-    below = [each for each in below if len(each) == len(row) and each != row]
-    if not below or _counts_up(cells):
+    columns = _columns(row, below)
+    if not columns or _counts_up(cells):
         return False
-    figures = recurring = 0
-    for cell, column in zip(cells, zip(*below, strict=True), strict=True):
-        values = {value.strip() for value in column} - {""}
-        over_figures = 2 * sum(bool(FIGURE.fullmatch(each)) for each in values) > len(values)
-        if over_figures and cell not in values and _is_word(cell):
-            return False
-        figures += over_figures and bool(FIGURE.fullmatch(cell))
-        recurring += cell in values
-    return figures > 0 or 3 * recurring >= len(cells)
+    over_figures = [
+        (c, values) for c, values in zip(cells, columns, strict=True) if _figures(values)
+    ]
+    if any(_is_word(cell) and cell not in values for cell, values in over_figures):
+        return False
+    recurring = sum(cell in values for cell, values in zip(cells, columns, strict=True))
+    return any(FIGURE.fullmatch(cell) for cell, _ in over_figures) or 3 * recurring >= len(cells)
+
+
+def _continues_header(row: Row, below: Sequence[Row], knows: Callable[[str], bool]) -> bool:
+    """A second line with labels, field names, units or dashes."""
+    cells = [cell.strip() for cell in row]
+    filled = list(filter(None, cells))
+    if not filled or any(map(FIGURE.fullmatch, filled)):
+        return False
+    if len(filled) > 2 and all(knows(cell) or set(cell) == {"-"} for cell in filled):
+        return True
+    pairs = list(zip(cells, _columns(row, below), strict=False))
+    words = [cell for cell, values in pairs if cell and _figures(values)]
+    if any(cell in values or cell.lower() in NO_VALUE for cell, values in pairs):
+        return False
+    return len(set(words)) > 1 or (words == filled and len(cells) > 2)
+
+
+def _columns(row: Row, below: Sequence[Row]) -> list[set[str]]:
+    """The values below each cell, apart from the row's own repeats on later pages."""
+    rows = [each for each in below[:LOOK_AHEAD] if len(each) == len(row) and each != row]
+    return [{value.strip() for value in column} - {""} for column in zip(*rows, strict=True)]
+
+
+def _figures(values: set[str]) -> bool:
+    return 2 * sum(bool(FIGURE.fullmatch(each)) for each in values) > len(values)
 
 
 def _most_known(

@@ -1,6 +1,7 @@
 """From the headers of a text or Excel file to the fields of a table."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -99,4 +100,4 @@ def distinct(names: Sequence[str]) -> Naming:
 
 
 def _label_key(text: str) -> str:
-    return re.sub(r"[\s._]+", "", text).casefold()
+    return re.sub(r"[\s._]+", "", unicodedata.normalize("NFKC", text)).casefold()

@@ -28,7 +28,8 @@ def table_sheets(path: Path) -> list[str]:
             names = [name for name in _visible(workbook) if TABLE_NAME.fullmatch(name)]
     except CalamineError:
         return []  # reading it will say why
-    return names if len(names) > 1 else []
+    is_one_table = TABLE_NAME.fullmatch(path.stem) and not {path.stem, "DD03L"} & set(names)
+    return names if len(names) > 1 and not is_one_table else []
 
 
 def read_sheet(path: Path, expected: Expected) -> Grid:

@@ -64,6 +64,7 @@ class UntypedFiles:
         def scan(grid: Grid) -> tuple[Grid, Cells, tuple[str, ...]]:
             naming = vocabulary.name(grid.headers)
             grid.notes += naming.notes
+            grid.is_padded |= wanted is not None  # the dictionary's names are looked up exactly
             grid.batches = islice(grid.batches, 1 if glance else None)
             fields, definition = naming.fields, request.definition
             declared = [definition.field(each) if definition else None for each in fields]

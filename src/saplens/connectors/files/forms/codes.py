@@ -67,10 +67,10 @@ class Codes(Form):
         if field.length == 1 and word in FLAGS:
             self.repairs.add("Read True and False as X and blank")
             return FLAGS[word]
-        if re.fullmatch("[0-9]+", text) and not self._is_allowed(text):
-            if self._is_allowed(padded := text.zfill(field.length)):
-                self.repairs.add(ZEROS_RESTORED)
-                return padded
+        padded = text.zfill(field.length) if text.isdecimal() else text
+        if self._is_allowed(padded) and not self._is_allowed(text):
+            self.repairs.add(ZEROS_RESTORED)
+            return padded
         return text
 
     def _is_allowed(self, text: str) -> bool:

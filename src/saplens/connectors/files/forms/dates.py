@@ -12,7 +12,9 @@ from saplens.definitions import FieldDefinition
 
 ORDER_IN_WORDS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 CUT_OPEN_END = r"^(12[/-]31|31[./-]12)[./-]99$"
-ISO_STAMP = re.compile(r"9999-99-99[ T]99:99(:99(\.9{1,6})?)?")
+VERSION_NUMBER = re.compile(r"(\d\.\d+|\d+\.\d)\.\d\d")
+MOST_REMEMBERED = 50_000
+ISO_STAMP = re.compile(r"9999-.9-.9[ T].9:99(:99(\.9{1,6})?)?")
 STAMP = (
     r"^(?P<day>.*?)(?:,?[ T](?P<clock>\d\d?:\d\d(?::\d\d)?)(?P<fraction>\.\d{1,6})?0*"
     r"(?P<half> ?[AaPp][Mm])? ?(?:UTC|Z|(?P<zone>[-+](?:0\d|1[0-4])(?::?[0-5]\d)?))?)?$"
@@ -30,20 +32,25 @@ class Dates(Form):
         self._spelled = False  # whether any value is other than SAP's eight digits
         self._serials = bool(field)
         self._slashed = False
+        self._seen: pa.Array | None = None  # the same days return in every group of rows
+        self._is_stored = False  # then 31.12.24 is what SAP holds, and invalid
 
     def observe(self, values: pa.Array) -> None:
-        if self.field and _are_digits(values, 8):
+        self._is_stored |= bool(self.field) and "9" * 8 in shapes(values).dictionary.to_pylist()
+        if self._is_stored:
             self._serials = False
-            return
-        for text in values.to_pylist():
+            values = values.filter(pc.greater(pc.binary_length(values), 8))
+        new = values.filter(pc.invert(pc.is_in(values, self._seen))) if self._seen else values
+        for text in new.to_pylist():
             self._observe_day(text)
             if not (self.fits or self.field):
                 return
+        self._seen = pa.concat_arrays([new, self._seen or new[:0]])[:MOST_REMEMBERED]
 
     def _observe_day(self, text: str) -> None:
         real = calendar.real_readings(text)
         days = set(real.values())
-        self.fits &= bool(real)
+        self.fits &= bool(real) and not VERSION_NUMBER.fullmatch(text)
         self._spelled |= days != {text}
         self._serials = self._serials and (text == "0" or bool(calendar.from_serial(text)))
         if calendar.NO_DATE in days:
@@ -67,6 +74,8 @@ class Dates(Form):
         return pc.match_substring_regex(values, CUT_OPEN_END) if self._spelled else None
 
     def _day(self, text: str) -> str:
+        if self._is_stored and len(text) <= 8:
+            return text
         if self._serials and (day := calendar.from_serial(text)):
             self.repairs.add("Read a spreadsheet's day numbers as dates, counted from 1900")
             return day
@@ -85,7 +94,7 @@ class Times(Form):
     def __init__(self, field: FieldDefinition | None = None) -> None:
         super().__init__(field)
         self._spelled = False
-        self._has_zeros = False  # then a short value didn't lose its own
+        self._has_zeros = False  # then a short value is what SAP holds, and invalid
 
     def observe(self, values: pa.Array) -> None:
         spelled = shapes(values).dictionary.to_pylist()
@@ -99,7 +108,9 @@ class Times(Form):
         return mapped(trimmed(values), self._time) if self._spelled else trimmed(values)
 
     def _time(self, text: str) -> str:
-        if not self._has_zeros and (number := re.fullmatch(r"([0-9]{1,6})(\.0+)?", text)):
+        if self._has_zeros and len(text) <= 6:
+            return text
+        if number := re.fullmatch(r"([0-9]{1,6})(\.0+)?", text):
             return number[1].zfill(6)
         return calendar.time_of_day(text) or text
 
@@ -137,11 +148,6 @@ class Timestamps(Dates):
         zone = pc.if_else(pc.equal(zone, ""), "Z", zone)
         text = pc.binary_join_element_wise(day, " ", clock, fraction, zone, "")
         return text.cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("us"))
-
-
-def _are_digits(values: pa.Array, length: int) -> bool:
-    spelled = shapes(values).dictionary.to_pylist()
-    return all(len(each) == length and each.isdecimal() for each in spelled)
 
 
 def _are_iso(values: pa.Array) -> bool:

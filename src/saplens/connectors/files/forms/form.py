@@ -12,9 +12,8 @@ from saplens.definitions import FieldDefinition
 
 SPACES = " \t\u00a0\u202f"
 NINES = np.frombuffer(bytes(range(256)).translate(bytes.maketrans(b"012345678", b"9" * 9)), "u1")
-EXCEL_EXPONENT = (
-    r"^-?[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # its "General" format, past 11 digits
-)
+ENDS_SIGN = np.isin(np.arange(256), list("+-/( \u2212".encode()))
+EXCEL_EXPONENT = r"^-?[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # how it shows 12 digits or more
 LOST_DIGITS = "a spreadsheet rounded long numbers, and their last digits are lost"
 
 
@@ -65,9 +64,9 @@ def holds(values: pa.Array, character: str) -> bool:
 def shapes(values: pa.Array) -> pa.DictionaryArray:
     """Each value with 9 for every digit but a leading zero. Millions of values have few shapes."""
     offsets, text = _bytes(values)
-    shaped = NINES[text]
-    starts = offsets[:-1][offsets[:-1] < len(text)]
-    shaped[starts] = np.where(text[starts] == ord("0"), ord("0"), shaped[starts])
+    leads = np.roll(ENDS_SIGN[text], 1)
+    leads[offsets[offsets < len(text)]] = True
+    shaped = np.where(leads & (text == ord("0")), text, NINES[text])
     buffers = pa.py_buffer(offsets), pa.py_buffer(shaped)
     return pa.StringArray.from_buffers(len(values), *buffers).dictionary_encode()
 
