@@ -33,7 +33,7 @@ class IrregularQuotesError(Exception):
 def read_text(file: TextFile, expected: Expected, carefully: bool = False) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     head = list(islice(file.lines(), LOOK_AHEAD))
-    _refuse_other_formats("".join(head[:5]))
+    _refuse_other_formats(next((line for line in head if line.strip()), ""))
     if lists.is_framed(head):
         grid = Grid(notes=[file.described("a list framed with bars")], is_list=True)
         return grid.fill(lists.framed_lines(file.lines()), expected)

@@ -38,7 +38,8 @@ def read_sheet(path: Path, expected: Expected) -> Grid:
         with _opened(path) as workbook:
             names = _visible(workbook)
             named = find_name(expected.table, names)
-            sheets = map(workbook.get_sheet_by_name, [named] if named else names)
+            candidates = [named] if named else names
+            sheets = (workbook.get_sheet_by_name(n, load_merged_cells=False) for n in candidates)
             sheet = max(sheets, key=lambda each: each.height * each.width)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:

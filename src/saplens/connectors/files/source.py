@@ -7,7 +7,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,10 +54,7 @@ class FileSource(Source):
     def read(self, request: Request) -> Dataset:
         loaded = self._load(request)
         selection = Selection(loaded.schema, request, self._options)
-        dataset = selection.dataset(loaded.rows, self._workspace, loaded.reading)
-        withheld = (*loaded.reading.withheld, *dataset.reading.withheld)
-        dataset.reading = replace(dataset.reading, withheld=withheld)
-        return dataset
+        return selection.dataset(loaded.rows, self._workspace, loaded.reading)
 
     def relation(self, definition: TableDefinition) -> FromClause:
         def wanted(field: str) -> bool:

@@ -13,6 +13,7 @@ from saplens.definitions import FieldDefinition
 ORDER_IN_WORDS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 CUT_OPEN_END = r"^(12[/-]31|31[./-]12)[./-]99$"
 VERSION_NUMBER = re.compile(r"(\d\.\d+|\d+\.\d)\.\d\d")
+ZEROS = ("0", "0.0")  # 00000000, taken for a number
 MOST_REMEMBERED = 50_000
 ISO_STAMP = re.compile(r"9999-.9-.9[ T].9:99(:99(\.9{1,6})?)?")
 STAMP = (
@@ -52,7 +53,7 @@ class Dates(Form):
         days = set(real.values())
         self.fits &= bool(real) and not VERSION_NUMBER.fullmatch(text)
         self._spelled |= days != {text}
-        self._serials = self._serials and (text == "0" or bool(calendar.from_serial(text)))
+        self._serials = self._serials and (text in ZEROS or bool(calendar.from_serial(text)))
         if calendar.NO_DATE in days:
             self.kind = Kind.TEXT  # only the dictionary can say that zeros are initial
         elif text[:8].isdecimal():
@@ -74,6 +75,8 @@ class Dates(Form):
         return pc.match_substring_regex(values, CUT_OPEN_END) if self._spelled else None
 
     def _day(self, text: str) -> str:
+        if text in ZEROS:
+            return calendar.NO_DATE
         if self._is_stored and len(text) <= 8:
             return text
         if self._serials and (day := calendar.from_serial(text)):

@@ -1,0 +1,67 @@
+"""The whole exact profile of text files, and a dictionary of real size."""
+
+from functools import partial
+from pathlib import Path
+
+from benchmarks.cases.profile import SAPLENS, profile
+from benchmarks.harness import Call, benchmark
+
+FIELDS_PER_TABLE = 40
+
+
+def summarize(path: Path):
+    import duckdb
+
+    duckdb.execute("SUMMARIZE SELECT * FROM read_csv($1)", [str(path)]).fetchall()
+
+
+def save_as_csv(parquet: Path, path: Path):
+    import duckdb
+
+    duckdb.read_parquet(str(parquet)).write_csv(str(path))
+
+
+def from_csv(shape, data, rows):
+    path = data.made(
+        f"{shape}-{rows}-csv/{shape}.csv", partial(save_as_csv, data.table(shape, rows))
+    )
+    yield {
+        "saplens.profile": Call(profile, path, imports=SAPLENS),
+        "DuckDB SUMMARIZE": Call(summarize, path, imports="duckdb"),
+    }
+
+
+for shape in ("ledger", "dense"):
+    benchmark(f"csv {shape}", small=10_000, usual=1_000_000, large=10_000_000)(
+        partial(from_csv, shape)
+    )
+
+
+def write_fields(rows: int, suffix: str, folder: Path):
+    import duckdb
+
+    fields = duckdb.sql(f"""
+        SELECT 'Z' || i // {FIELDS_PER_TABLE} AS TABNAME, 'F' || hash(i) % 500000 AS FIELDNAME,
+            'A' AS AS4LOCAL, '0000' AS AS4VERS, format('{{:04}}', i % {FIELDS_PER_TABLE}) AS POSITION,
+            '' AS KEYFLAG, 'E' || hash(i) % 300000 AS ROLLNAME, 'CHAR' AS DATATYPE,
+            '000010' AS LENG, '000000' AS DECIMALS
+        FROM range({rows}) AS numbers(i)""")
+    folder.mkdir()
+    write = fields.write_csv if suffix == "csv" else fields.write_parquet
+    write(str(folder / f"DD03L.{suffix}"))
+
+
+def define(folder: Path):
+    from saplens.steps.job import Job
+
+    with Job(folder) as job:
+        assert job.definition("Z7").fields
+
+
+@benchmark("one table from DD03L in a file", small=100_000, usual=10_000_000)
+def large_dictionary(data, rows):
+    folders = {
+        suffix: data.made(f"dd03l-{rows}-{suffix}", partial(write_fields, rows, suffix))
+        for suffix in ("parquet", "csv")
+    }
+    yield {f"saplens, {s}": Call(define, folder, imports=SAPLENS) for s, folder in folders.items()}

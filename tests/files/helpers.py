@@ -1,0 +1,58 @@
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from saplens.connectors.dataset import Reading
+from saplens.connectors.files import FileSource
+from saplens.connectors.source import Request
+from saplens.connectors.workspace import Workspace
+from saplens.definitions import FieldDefinition, FixedValue, Heading, TableDefinition
+from saplens.settings import Options
+
+BSEG = TableDefinition(
+    "BSEG",
+    (
+        FieldDefinition("MANDT", "CLNT", 3, key=True, label="Client"),
+        FieldDefinition("BELNR", "CHAR", 10, key=True, label="Document", conversion_exit="ALPHA"),
+        FieldDefinition("BUZEI", "NUMC", 3, key=True, label="Item"),
+        FieldDefinition("AUGDT", "DATS", 8, label="Clearing Date"),
+        FieldDefinition("CPUTM", "TIMS", 6, label="Time"),
+        FieldDefinition("DMBTR", "CURR", 13, 2, label="Amount"),
+        FieldDefinition("WRBTR", "CURR", 13, 2, label="Amount"),
+        FieldDefinition("MENGE", "QUAN", 13, 3, label="Quantity"),
+        FieldDefinition("KURSF", "DEC", 9, 5),
+        FieldDefinition("SPRAS", "LANG", 1),
+        FieldDefinition("XAUTO", "CHAR", 1),
+        FieldDefinition("ZUONR", "CHAR", 18),
+        FieldDefinition("CURTP", "CHAR", 2, fixed_values=(FixedValue("00"), FixedValue("01"))),
+        FieldDefinition("/BIC/ZCODE", "CHAR", 4),
+        FieldDefinition("SGTXT", "CHAR", 50, label="Text"),
+    ),
+    headings=(Heading("Mandant", "MANDT"), Heading("Belegnr.", "BELNR"), Heading("Pos", "BUZEI")),
+)
+
+
+class Read(NamedTuple):
+    columns: dict  # stored values by field
+    reading: Reading
+
+    @property
+    def checks(self):
+        return [(each.field, each.check, each.count) for each in self.reading.findings]
+
+    @property
+    def notes(self):
+        return " ".join(self.reading.notes)
+
+
+def read(location, definition=BSEG, name=None, where=None, memory="4GB", **options):
+    with Workspace(memory) as workspace:
+        source = FileSource(location, Options.of(**options), workspace)
+        dataset = source.read(Request(name or source.tables()[0], definition, where=where))
+        rows = pa.concat_tables(dataset.batches(dataset.fields))
+        return Read(rows.to_pydict(), dataset.reading)
+
+
+def tables(location, **options):
+    with Workspace() as workspace:
+        return FileSource(location, Options.of(**options), workspace).tables()

@@ -1,0 +1,226 @@
+"""The same rows, however their file is laid out."""
+
+import gzip
+from datetime import date, time
+from decimal import Decimal
+
+import pytest
+import xlsxwriter
+
+from saplens.errors import SaplensError
+from tests.files.helpers import BSEG, read, tables
+
+HEADER = "MANDT,BUZEI,DMBTR,SGTXT\n"
+BODY = "100,001,10.50,März\n100,002,-3.00,NA\n100,003,2.00,\n"
+CLEAN = HEADER + BODY
+ROWS = {
+    "MANDT": ["100"] * 3,
+    "BUZEI": ["001", "002", "003"],
+    "DMBTR": [Decimal("10.5"), -3, 2],
+    "SGTXT": ["März", "NA", ""],
+}
+LAYOUTS = {
+    "clean": CLEAN,
+    "semicolons and commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces after commas": CLEAN.replace(",", ", ").replace("März", '"März"'),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "lower case": HEADER.lower() + BODY,
+    "titles": "Items, as of today\n\n# by: me\n" + CLEAN,
+    "padded titles": "Items,,,\n,,,\n" + CLEAN,
+    "separator named": "sep=,\n" + CLEAN,
+    "groups": "Key,,Details,\n" + CLEAN,
+    "units": HEADER + ",,EUR,\n" + BODY,
+    "dashes": HEADER + "-----,-----,-----,-----\n" + BODY,
+    "empty lines": CLEAN.replace("NA\n", "NA\n\n   \n,,,\n"),
+    "header again": CLEAN.replace("NA\n", "NA\n" + HEADER),
+    "separator ends lines": CLEAN.replace("\n", ",\n"),
+    "separator ends rows": HEADER + BODY.replace("\n", ",\n"),
+    "pandas index": "".join(map("{},{}".format, ["", 0, 1, 2], CLEAN.splitlines(True))),
+    "total": CLEAN + "Total,,9.50,\n",
+    "total without a label": CLEAN + ",,9.50,\n",
+    "list with tabs": (
+        "01/02/2025   List   1\n\n\tMANDT\tBUZEI\tDMBTR\tSGTXT\n\n\t100\t001\t 10.50 \tMärz\n"
+        "\t100\t002\t  3.00-\tNA\n\n01/02/2025   List   2\n\n\tMANDT\tBUZEI\tDMBTR\tSGTXT\n\n"
+        "\t100\t003\t  2.00 \n\n*\t\t\t  9.50\n"
+    ),
+    "framed list": (
+        "Table: BSEG\n------\n|Records passed| 3|\n------\n| |MANDT|BUZEI| DMBTR|SGTXT|\n|------|\n"
+        "| |100  |001  |10,50 |März |\n| |100  |002  | 3,00-|NA   |\n|*|     |     | 7,50 |     |\n"
+        "------\nPage 2\n------\n| |MANDT|BUZEI| DMBTR|SGTXT|\n------\n"
+        "| |100  |003  | 2,00 |     |\n------\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("definition", [BSEG, None], ids=["dictionary", "none"])
+def test_every_layout_gives_the_same_rows(save, layout, definition):
+    found = read(save(LAYOUTS[layout]), definition)
+    assert found.columns == ROWS | ({} if definition else {"MANDT": [100] * 3})
+    assert not found.checks
+
+
+def test_rows_set_aside_are_counted(save):
+    assert read(save(LAYOUTS["empty lines"])).reading.set_aside == {"empty lines": 3}
+    assert read(save(LAYOUTS["framed list"])).reading.set_aside == {
+        "total rows": 1,
+        "page titles": 1,
+        "repeated page headers": 1,
+    }
+
+
+def test_rows_that_only_look_like_totals_stay(save):
+    firms = read(save("NAME,SALES\nAral,1\nShell,2\nTotal,4\n"), None)
+    assert firms.columns["NAME"] == ["Aral", "Shell", "Total"]
+    defaults = read(save("---\n|KEY|TEXT|N|\n---\n|*  |any | |\n|A  |one |1|\n"), None)
+    assert defaults.columns["KEY"] == ["*", "A"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["ÄÖÜ äöüß", "Été à Genève, 5 €"])
+def test_usual_encodings_are_recognised(save, encoding, text):
+    found = read(save(f"MANDT;SGTXT\n100;{text}\n", encoding=encoding))
+    assert found.columns == {"MANDT": ["100"], "SGTXT": [text]}
+    assert encoding.removesuffix("-sig") in found.notes
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
+def test_other_encodings_ask_for_their_name(save, encoding):
+    path = save("MANDT;SGTXT\n100;ООО Ромашка\n", encoding=encoding)
+    with pytest.raises(SaplensError, match="--encoding"):
+        read(path)
+    assert read(path, encoding=encoding).columns["SGTXT"] == ["ООО Ромашка"]
+    with pytest.raises(SaplensError, match="no encoding"):
+        read(path, encoding="klingon")
+
+
+def test_gzip(tmp_path):
+    (tmp_path / "bseg.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    assert (tables(tmp_path), read(tmp_path).columns) == (["BSEG"], ROWS)
+
+
+def test_labels_resolve_in_any_language_and_repeats_by_position(save):
+    found = read(save("Mandant;Belegnr;Pos;Amount;Amount;Remark\n100;1;1;2,00;3,00;x\n"))
+    assert list(found.columns) == ["MANDT", "BELNR", "BUZEI", "DMBTR", "WRBTR", "REMARK"]
+    assert "DMBTR, WRBTR" in found.notes
+
+
+def test_names_win_over_labels(save):
+    both = read(save("Client,Item,Amount\nMANDT,BUZEI,WRBTR\n100,1,2\n"))
+    assert both.columns == {"MANDT": ["100"], "BUZEI": ["001"], "WRBTR": [2]}
+    extra = read(save("bseg-mandt,buzei,_bic_zcode,Text\n100,1,A,mine\n"))
+    assert list(extra.columns) == ["MANDT", "BUZEI", "/BIC/ZCODE", "TEXT"]
+
+
+def test_repeated_and_missing_headers_lose_no_column(save):
+    found = read(save("a,A,,a_2\nw,x,y,z\n"), None)
+    assert found.columns == {"A": ["w"], "A_3": ["x"], "COLUMN3": ["y"], "A_2": ["z"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "first"),
+    [
+        ("E1,3,?\nE2,25,1037\nE3,39,?\n", None, {"COLUMN1": ["E1", "E2", "E3"]}),
+        ("a,x\nb,x\n", None, {"COLUMN1": ["a", "b"]}),
+        ("1.5\n2.5\n", None, {"COLUMN1": [1.5, 2.5]}),
+        ("WERT\n1,5\n2,5\n", None, {"WERT": [1.5, 2.5]}),
+        ("land,2019,2020\nDE,1,2\n", None, {"LAND": ["DE"]}),
+        ("a,b\nc,d\n", "no", {"COLUMN1": ["a", "c"]}),
+        ("a,7\nc,8\n", "yes", {"A": ["c"]}),
+        ("a,b\n", None, {"A": []}),
+    ],
+)
+def test_a_first_line_of_data_is_not_lost(save, text, header, first):
+    found = read(save(text), None, header=header)
+    assert next(iter(found.columns.items())) == next(iter(first.items()))
+    assert ("--header yes" in found.notes) == ("COLUMN1" in first)
+
+
+def test_a_bar_in_a_framed_text_is_text(save):
+    found = read(save('-----\n|MANDT|SGTXT|BUZEI|\n-----\n|100  |a|"b |001  |\n'))
+    assert found.columns == {"MANDT": ["100"], "SGTXT": ['a|"b'], "BUZEI": ["001"]}
+
+
+@pytest.mark.parametrize("filler", [0, 300])
+def test_ragged_lines_are_reported_by_their_number(save, filler):
+    text = "Title\n" + HEADER + "100,1,1,a\n" * filler + '100,1,1,"two\nlines"\n\n'
+    found = read(save(text + "100,2,2,secret,more\n100,3,3,c\n100,4"))
+    assert found.columns["SGTXT"][filler:] == ["two\nlines", "c"]
+    assert found.checks == [("", "ragged_line", 2)]
+    assert f"Lines {filler + 6}, {filler + 8} " in found.reading.findings[0].message
+    assert "secret" not in repr(found.reading)
+
+
+@pytest.mark.parametrize("filler", [0, 300])
+def test_an_open_quotation_mark_swallows_no_lines(save, filler):
+    text = HEADER + "100,1,1,a\n" * filler + '100,2,2,"5 inch\n100,3,3,b\n100,4,4,"c, d"\n'
+    assert read(save(text)).columns["SGTXT"][filler:] == ['"5 inch', "b", "c, d"]
+
+
+@pytest.mark.parametrize(
+    "text", [HEADER + '100,1,1,a\n100,2,2,"cut he', "---\n|MANDT|SGTXT|\n|100  |a    |\n|100  |cu"]
+)
+def test_a_truncated_last_line_is_reported(save, text):
+    found = read(save(text))
+    assert (found.columns["SGTXT"], found.checks) == (["a"], [("", "ragged_line", 1)])
+
+
+def workbook(path, **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:
+        clock = book.add_format({"num_format": "hh:mm:ss"})
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for r, row in enumerate(rows):
+                for c, cell in enumerate(row):
+                    sheet.write(r + 1, c + 1, cell, clock if isinstance(cell, time) else None)
+    return path
+
+
+def test_typed_cells_are_never_ambiguous(tmp_path):
+    rows = [
+        ["Line items"],
+        ["MANDT", "BELNR", "AUGDT", "CPUTM", "MENGE", "DMBTR", "XAUTO"],
+        [100, 4711, date(2024, 2, 1), time(13, 50, 33), 1.125, 0.1 + 0.2, True],
+        [100, 4712, date(9999, 12, 31), None, 2, "1.234,56-", False],
+        [None, None, None, None, 3.125, -1234.26],
+    ]
+    found = read(workbook(tmp_path / "BSEG.xls", Notes=[["Read me"]], Data=rows))
+    assert found.columns == {
+        "MANDT": ["100", "100"],
+        "BELNR": ["0000004711", "0000004712"],
+        "AUGDT": ["20240201", "99991231"],
+        "CPUTM": ["135033", "000000"],
+        "MENGE": [Decimal("1.125"), 2],
+        "DMBTR": [Decimal("0.3"), Decimal("-1234.56")],
+        "XAUTO": ["X", ""],
+    }
+    assert (found.checks, found.reading.set_aside) == ([], {"total rows": 1})
+    assert "not read: Notes" in found.notes
+
+
+def test_a_workbook_may_hold_a_table_per_sheet(tmp_path):
+    path = workbook(tmp_path / "all.xlsx", BKPF=[["A"], ["x"], ["y"]], BSEG=[["B"], ["z"]])
+    assert tables(path) == ["BKPF", "BSEG"]
+    assert read(path, None, "BSEG").columns == {"B": ["z"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("BSEG.csv", b"", "empty"),
+        ("BSEG.csv", b"\n;;\n", "empty"),
+        ("BSEG.XLS", b"MIME-Version: 1.0\n", "save it as .xlsx"),
+        ("BSEG.xlsx", b"PK\x03\x04 and no more", "damaged"),
+        ("BSEG.parquet", b"PAR1 and no more", "damaged"),
+        ("BSEG.csv.gz", gzip.compress(CLEAN.encode() * 99)[:-20], "damaged"),
+        ("sap.db", b"SQLite format 3\0", "sqlite:///"),
+    ],
+)
+def test_a_file_that_holds_no_table_says_why(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(SaplensError, match=message) as raised:
+        read(tmp_path / name)
+    assert name in str(raised.value)
