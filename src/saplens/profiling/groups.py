@@ -10,6 +10,7 @@ from saplens.connectors.dataset import Dataset
 from saplens.conversion import Kind
 from saplens.errors import SaplensError
 from saplens.profiling.joins.queries import records
+from saplens.profiling.load_design import DATED
 from saplens.results import ColumnProfile, Group, TableProfile
 
 MOST_GROUPS = 1_000
@@ -22,7 +23,7 @@ def with_groups(table: TableProfile, by: ColumnProfile, dataset: Dataset) -> Tab
             f"{table.name}-{by.field} is masked ({by.masked}), and its values would name the"
             f" groups. To show them, add --unmask {table.name}-{by.field}."
         )
-    if by.distinct > MOST_GROUPS and by.kind not in (Kind.DATE, Kind.TIMESTAMP):
+    if by.distinct > MOST_GROUPS and by.kind not in DATED:
         raise SaplensError(
             f"{table.name}-{by.field} has {by.distinct:,} values, and --by takes a field with up"
             f" to {MOST_GROUPS:,}, or a date. Choose another field, or fewer rows with --where."

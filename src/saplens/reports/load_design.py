@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from saplens.profiling.load_design import dated_columns, load_fields, rows_per_month
+from saplens.profiling.load_design import DATED, dated_columns, load_fields, rows_per_month
 from saplens.reports.workbook import PERCENT, Chart, Column, Row, Sheet
 from saplens.results import TableProfile
 
@@ -73,15 +73,21 @@ def groups_sheet(tables: Sequence[TableProfile]) -> Sheet:
     grouped = [table for table in tables if table.groups]
     values = list(dict.fromkeys(group.value for table in grouped for group in table.groups))
     values.sort(key=lambda value: (value is None, len(value or ""), value))
-    by = grouped[0].grouped_by if grouped else ""
+    by = grouping(grouped[0]) if grouped else ""
     return Sheet(
         "Filled by Group",
-        f"How filled each field is, by {by}",
+        f"How filled each field is {by}",
         (*WHERE, *(Column(group_name(value), format=PERCENT, group=by) for value in values)),
         [row for table in grouped for row in _group_rows(table, values)],
         note="The share of each group's rows. An empty cell means that the group has no rows.",
         frozen=3,
     )
+
+
+def grouping(table: TableProfile) -> str:
+    column = table.column(table.grouped_by)
+    by_year = column and column.kind in DATED
+    return f"per {'year of ' if by_year else ''}{table.grouped_by}"
 
 
 def group_name(value: str | None) -> str:

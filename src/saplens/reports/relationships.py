@@ -44,7 +44,7 @@ def relationships_sheet(joins: Sequence[Join]) -> Sheet:
         Column("Cardinality", "Children to parents, as measured.", align="center"),
         Column("Most Children", "Of one parent."),
         Column("Fan-out", "Rows after the join per matched row before it.", DECIMAL),
-        Column("Remark", "Keys without a parent, or the cause of the verdict.", width=60),
+        Column("Remark", "Keys without a parent, or the cause of the verdict.", wrap=True),
         Column("Known From"),
         Column("SQL", "The join, to copy.", width=100),
     )
@@ -77,7 +77,7 @@ def _row(join: Join) -> Row:
         referring = counts.matched + counts.zeros_ignored + counts.unmatched
         figures = (
             counts.matched,
-            counts.matched / referring if referring else None,
+            counts.matched * 1000 // referring / 1000 if referring else None,  # 100% means all
             counts.unmatched,
             counts.zeros_ignored,
             counts.unset,
@@ -94,4 +94,5 @@ def _row(join: Join) -> Row:
 def _remark(join: Join) -> str:
     fans_out = join.counts and join.counts.multiplied
     cause = [f"Rows multiply, because {cause_of_fan_out(join)}"] if fans_out else []
-    return join.not_measured or "; ".join([*cause, *join.examples])
+    examples = [f"No match for {'; '.join(join.examples)}"] if join.examples else []
+    return join.not_measured or ". ".join([*cause, *examples])

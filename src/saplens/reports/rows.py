@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from saplens.reports.csv_text import no_formula
-from saplens.reports.load_design import group_name
+from saplens.reports.load_design import group_name, grouping
 from saplens.reports.workbook import Column, Row, Sheet, write_sheets
 from saplens.reports.workbook.writing import replacing
 from saplens.results import TableProfile
@@ -77,7 +77,7 @@ def groups_extract(table: TableProfile) -> Extract:
         for place, column in enumerate(table.columns)
     )
     headers = ("Field", "Business Name", *(group_name(group.value) for group in table.groups))
-    return Extract(table, headers, rows, len(rows), caption=f"Filled rows by {table.grouped_by}")
+    return Extract(table, headers, rows, len(rows), caption=f"Filled rows {grouping(table)}")
 
 
 def _spelled(cell: object) -> str:

@@ -150,7 +150,13 @@ def _foreign_keys(job: Job, tables: Sequence[Searched]) -> Iterator[Join]:
     from saplens.steps.joins.planning import planned_joins
 
     profiles = [table.profile for table in tables]
-    known = {(join.child, join.field) for join in planned_joins(job, profiles)}
+    documented = planned_joins(job, profiles)
+    known: set[tuple[str, ...]] = {(join.child, join.field) for join in documented}
+    known |= {(j.parent, p.parent, j.child) for j in documented for p in j.pairs}  # and backwards
     surveyor = Surveyor(job, profiles)
-    new = (join for join in proposed if (join.child, join.field) not in known)
+    new = (
+        join
+        for join in proposed
+        if known.isdisjoint([(join.child, join.field), (join.child, join.field, join.parent)])
+    )
     yield from filter(is_convincing, (surveyor.measure(join).join for join in new))

@@ -138,7 +138,9 @@ class _Drill:
         if check in ("never_filled", "constant"):
             return self._table.everything()
         if column and check == INVALID_NUMBER.name:  # what is no number is stored as null
-            return self._table.with_null(column.field)
+            if (nulls := self._table.with_null(column.field)).rows == finding.count:
+                return nulls
+            raise SaplensError(f"In {column.field}, such rows cannot be told from the empty ones.")
         if column and (test := values.offending(check, self._dataset, column.field)):
             return self._passing(test)
         raise SaplensError(f"The finding {check} is not about particular rows: {finding.message}")

@@ -40,7 +40,7 @@ class Structure:
 
     table: str
     rows: int
-    keys: tuple[Fields, ...] = ()
+    keys: tuple[Fields, ...] = ()  # the leftmost first, as it is the likeliest to be meant
     dependencies: tuple[Dependency, ...] = ()
     near_dependencies: tuple[Dependency, ...] = ()
     stopped: str = ""  # where and why, if wider keys or dependencies may exist

@@ -80,12 +80,11 @@ def is_convincing(join: Join) -> bool:
 
 
 def _likely_keys(table: Searched) -> list[Fields]:
-    """Keys stand at the left of a table; an amount that happens to be unique does not."""
+    """The documented key, or else the leftmost and any other that is a single field."""
     declared = table.profile.definition.key if table.profile.definition else ()
     if present := tuple(field for field in declared if field in table.columns):
         return [present]
-    places = list(table.columns)
-    keys = sorted(table.structure.keys, key=lambda key: places.index(key[-1]))
+    keys = list(table.structure.keys)
     trusted = table.structure.rows >= ROWS_FOR_A_SECOND_KEY
     return keys[:1] + [key for key in keys[1:] if trusted and len(key) == 1]
 
@@ -115,7 +114,8 @@ def _pairs(child: Identifier, parent: Identifier, key: Fields) -> tuple[Pair, ..
     """The key's other fields, such as the client, must have namesakes in the child."""
     own, number = child.profile.field, parent.profile.field
     sources = [own if field == number else field for field in key]
-    to_itself = child.table is parent.table and (own in key or child.is_key)
+    is_second_key = any(set(each) <= set(sources) for each in child.table.structure.keys)
+    to_itself = child.table is parent.table and (own in key or is_second_key)
     if to_itself or len(set(sources)) < len(key) or not set(sources) <= child.table.columns.keys():
         return ()
     return tuple(map(Pair, sources, key))

@@ -16,6 +16,7 @@ from saplens.profiling.discovery.encoding import Encoded
 from saplens.profiling.discovery.evidence import Evidence
 from saplens.profiling.discovery.found import Dependency, Fields, Limits, Structure
 from saplens.profiling.discovery.partitions import Combination, Partition, Partitions
+from saplens.wording import counted
 
 Level = dict[Combination, int]  # a bit for each other column that the combination determines
 
@@ -42,7 +43,7 @@ class Search:
         return Structure(
             table,
             self._rows,
-            tuple(sorted(self._keys, key=self._order)),
+            tuple(sorted(self._keys, key=lambda key: (self._place[key[-1]], self._order(key)))),
             self._in_order(self._exact),
             self._in_order(self._near),
             stopped,
@@ -179,4 +180,4 @@ def _bits(positions: Sequence[int]) -> int:
 
 
 def _fields(width: int) -> str:
-    return "1 field" if width == 1 else f"{width} fields"
+    return counted(width, "field")

@@ -14,6 +14,7 @@ from saplens.errors import SaplensError
 from saplens.profiling.checks import RARE_PATTERN, checks_for
 from saplens.profiling.counts import only, rows_of
 from saplens.profiling.patterns import has_pattern, pattern_of, shapes_of
+from saplens.profiling.stacks import Stack
 from saplens.profiling.texts import RARE_SHARE
 
 Test = Callable[[pa.Array], pa.BooleanArray]  # marks stored values
@@ -84,7 +85,7 @@ def _usual_patterns(dataset: Dataset, field: str) -> set[str]:
     for counts in _stored(dataset, field):
         filled = only(counts, dataset.conversions[field].is_filled(counts.values))
         if len(filled.values):
-            shapes, _ = shapes_of(*filled)
+            shapes, _ = shapes_of(Stack.of([filled]))
             rows.update(dict(zip(shapes.values.to_pylist(), shapes.counts.tolist(), strict=True)))
     least = RARE_SHARE * rows.total()
     return {pattern_of(shape) for shape, count in rows.items() if count >= least}

@@ -79,6 +79,10 @@ def _units(path: Sequence[Link], unit: str) -> FromClause:
     if not onward:
         return first.parents(unit)
     headers = first.parents(*(pair.child for pair in onward[0].join.pairs))
-    keys, units = list(headers.c)[len(first.names) :], _units(onward, unit)
+    keys, candidates = list(headers.c)[len(first.names) :], _units(onward, unit)
+    # The header's join was measured on its filtered rows only, and may fan out on the others.
+    theirs, only = onward[0].keys(candidates), func.min(candidates.c.v0)
+    certain = select(*theirs, only.label("v0")).having(only == func.max(candidates.c.v0))
+    units = certain.group_by(*theirs).subquery()
     joined = headers.join(units, onward[0].on(keys, units))
     return select(*first.keys(headers), units.c.v0).select_from(joined).subquery()

@@ -1,13 +1,15 @@
 """The step that measures joins, and follows them to texts and currencies."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from saplens.profiling.joins.findings import CHECKS, join_findings
-from saplens.results import Run
+from saplens.results import Join, Run
 from saplens.steps.job import Job
 from saplens.steps.joins.lookups import Lookups
 from saplens.steps.joins.measuring import Surveyor, measured_joins
 from saplens.steps.joins.planning import check_declarations, planned_joins, unused_declarations
+from saplens.wording import counted, listed
 
 __all__ = ["check_declarations", "measured_joins", "with_joins"]
 
@@ -25,5 +27,13 @@ def with_joins(job: Job, run: Run) -> Run:
             f for each in measured if each.join.child == table.name for f in join_findings(*each)
         )
         tables.append(lookups.added_to(replace(table, findings=(*kept, *found))))
-    notes = (*run.notes, *unused_declarations(job, run), *lookups.notes)
+    notes = (*run.notes, *unused_declarations(job, run), *_gaps(joins), *lookups.notes)
     return replace(run, tables=tuple(tables), joins=joins, notes=notes)
+
+
+def _gaps(joins: Sequence[Join]) -> Iterator[str]:
+    if parents := [join.parent for join in joins if join.not_measured]:
+        yield (
+            f"{counted(len(parents), 'join was', 'joins were')} not measured, to "
+            f"{listed(sorted(set(parents)))}. The Relationships sheet says why."
+        )

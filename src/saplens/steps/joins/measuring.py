@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from saplens.connectors.dataset import Dataset
 from saplens.dictionary.explanations import why_no_rows
 from saplens.errors import SaplensError, closest, reason_for
 from saplens.profiling.joins import sql
@@ -47,7 +48,9 @@ class Surveyor:
 
     def measure(self, join: Join) -> Measured:
         if join.not_measured:
-            return Measured(join)
+            return Measured(
+                replace(join, not_measured=self._absence(join.parent) or join.not_measured)
+            )
         child = self._tables[join.child]
         join = replace(join, sql=sql.statement(join), sampled=child.sampled)
         if (column := child.column(join.field)) and not column.filled:
@@ -68,13 +71,14 @@ class Surveyor:
 
     def link(self, join: Join, *carried: str, child_fields: Sequence[str] | None = None) -> Link:
         """The child as it was profiled, or with `child_fields` in full; the parent in full."""
-        self._check_reach(join.parent)
+        if absence := self._absence(join.parent):
+            raise Unmeasurable(absence)
         child = self.job.dataset(join.child, child_fields)
         try:
             parent = self.job.dataset(join.parent, parent_fields(join, *carried))
         except SaplensError as error:
             self._unreadable[join.parent] = str(error)  # waiting for its timeout once is enough
-            raise
+            raise Unmeasurable(self._absence(join.parent)) from None
         if not parent.rows and (reason := why_no_rows(parent.definition)):
             raise Unmeasurable(reason)
         # Exports from SAP GUI leave out the client.
@@ -86,16 +90,8 @@ class Surveyor:
             or pair.child not in clients - {join.field}
         )
         join = replace(join, pairs=pairs)
-        sides = (child, [p.child for p in pairs]), (parent, parent_fields(join, *carried))
-        for dataset, fields in sides:
-            if absent := [field for field in fields if field not in dataset.conversions]:
-                hint = closest(absent[0], self._known_fields(dataset.table))
-                raise NoSuchField(
-                    f"{dataset.table} has no field {listed(absent)} to join on.{hint}"
-                )
-            for field in set(fields) & dataset.reading.unreliable.keys():
-                reason = dataset.reading.unreliable[field]
-                raise Unmeasurable(f"{dataset.table}-{field} cannot be trusted: {reason}")
+        self._check_fields(child, [pair.child for pair in pairs])
+        self._check_fields(parent, parent_fields(join, *carried))
         return Link(join, child, parent)
 
     def masked(self, table: str, field: str) -> str:
@@ -117,12 +113,18 @@ class Surveyor:
             return ()
         return tuple(key_text(columns, key) for key in keys)
 
-    def _check_reach(self, table: str) -> None:
+    def _absence(self, table: str) -> str:
         if self.job.source.find(table) is None:
-            raise Unmeasurable(f"{table} is out of reach: the source doesn't have it.")
-        if table in self._unreadable:
-            raise Unmeasurable(f"{table} is out of reach. {self._unreadable[table]}")
+            return f"{table} is out of reach: the source doesn't have it."
+        reason = self._unreadable.get(table)
+        return f"{table} is out of reach. {reason}" if reason else ""
 
-    def _known_fields(self, table: str) -> list[str]:
-        profile = self._tables.get(table)
-        return [column.field for column in profile.columns] if profile else []
+    def _check_fields(self, dataset: Dataset, fields: Sequence[str]) -> None:
+        table = dataset.table
+        if absent := [field for field in fields if field not in dataset.conversions]:
+            known = self._tables[table].columns if table in self._tables else ()
+            hint = closest(absent[0], [column.field for column in known])
+            raise NoSuchField(f"{table} has no field {listed(absent)} to join on.{hint}")
+        for field in fields:
+            if reason := dataset.reading.unreliable.get(field):
+                raise Unmeasurable(f"{table}-{field} cannot be compared. {reason}")
