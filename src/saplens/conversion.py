@@ -38,7 +38,10 @@ class Kind(StrEnum):
 
     @property
     def is_text(self) -> bool:
-        return self not in (Kind.NUMBER, Kind.FLOAT, Kind.TIMESTAMP)
+        return self not in NUMERIC_KINDS
+
+
+NUMERIC_KINDS = frozenset((Kind.NUMBER, Kind.FLOAT, Kind.TIMESTAMP))
 
 
 SAP_TYPES = {
@@ -76,8 +79,10 @@ class Conversion:
             return cls(KIND_OF.get(definition.datatype, Kind.TEXT), definition)
         if pa.types.is_dictionary(delivered):
             delivered = delivered.value_type
-        kinds = (kind for matches, kind in KIND_OF_ARROW if matches(delivered))
-        return cls(next(kinds, Kind.TEXT), definition)
+        for matches, kind in KIND_OF_ARROW:
+            if matches(delivered):
+                return cls(kind, definition)
+        return cls(Kind.TEXT, definition)
 
     @property
     def initial(self) -> str:

@@ -1,6 +1,5 @@
 """Tables and fields as SAP's dictionary defines them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,7 +82,7 @@ class TableDefinition:
 
 def name_key(name: str) -> str:
     """What is left of a name after a replica has rewritten it: /BIC/AZ is _bic_az or bic_az."""
-    return re.sub(r"[/#]", "_", name.strip().upper()).lstrip("_")
+    return name.strip().upper().replace("/", "_").replace("#", "_").lstrip("_")
 
 
 def find_name(name: str, choices: Iterable[str]) -> str | None:

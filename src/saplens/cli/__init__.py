@@ -10,6 +10,7 @@ from saplens.cli import (
     enrichment,
     export,
     mapping,
+    models,
     profiling,
     quality,
     rows,
@@ -32,6 +33,7 @@ app.add_typer(discovery.commands)
 app.add_typer(enrichment.commands)
 app.add_typer(scheduling.commands)
 app.add_typer(quality.commands)
+app.add_typer(models.commands)
 app.add_typer(mapping.commands, name="mapping")
 app.add_typer(export.commands, name="export")
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from saplens.connectors.columns import ParquetColumns, counted
 from saplens.connectors.dataset import Counts, Dataset, Reading
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
 from saplens.conversion import BLANK, Kind, common_type
@@ -36,23 +35,28 @@ class LocalDataset(Dataset):
         self._rows = rows
         schema = rows.schema if isinstance(rows, pa.Table) else pq.read_schema(rows[0])
         self._columns = columns or dict(zip(schema.names, schema.names, strict=True))
-        self._schema = pa.schema([(f, schema.field(c).type) for f, c in self._columns.items()])
+        types = dict(zip(schema.names, schema.types, strict=True))
+        self._schema = pa.schema([(field, types[name]) for field, name in self._columns.items()])
         self._relations: dict[tuple[str, ...], FromClause] = {}
         super().__init__(table, definition, self._schema, reading or Reading())
 
     @cached_property
-    def _footers(self) -> dict[Path, pq.FileMetaData]:
-        return {path: pq.read_metadata(path) for path in self._rows}
+    def _files(self) -> list[ParquetColumns]:
+        return [ParquetColumns(path, self._workspace) for path in self._rows]
 
     @property
     def rows(self) -> int:
         if isinstance(self._rows, pa.Table):
             return self._rows.num_rows
-        return sum(footer.num_rows for footer in self._footers.values())
+        return sum(file.rows for file in self._files)
 
     def counts(self, field: str) -> Iterator[Counts]:
-        for batch in self._delivered([field]):
-            yield from map(_counted, batch.column(0).chunks)
+        name = self._columns[field]
+        if isinstance(self._rows, pa.Table):
+            yield from counted(self._rows.column(name))
+        else:
+            for file in self._files:
+                yield from file.counts(name)
 
     def batches(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         schema = pa.schema([(field, self._stored_type(field)) for field in fields])
@@ -85,11 +89,9 @@ class LocalDataset(Dataset):
             table = self._rows.select(names)
             for start in range(0, table.num_rows, ROWS_PER_GROUP):
                 yield table.slice(start, ROWS_PER_GROUP)
-            return
-        for path, footer in self._footers.items():
-            with pq.ParquetFile(path, metadata=footer, read_dictionary=names) as file:
-                for group in range(footer.num_row_groups):
-                    yield file.read_row_group(group, names, use_threads=False).select(names)
+        else:
+            for file in self._files:
+                yield from file.batches(names)
 
     def _stored_type(self, field: str) -> pa.DataType:
         """Numbers that arrive as text take as many places as the longest of them has."""
@@ -98,19 +100,6 @@ class LocalDataset(Dataset):
         if conversion.kind is not Kind.NUMBER or stored == delivered:
             return stored
         return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
-
-
-def _counted(chunk: pa.Array) -> Counts:
-    if not pa.types.is_dictionary(chunk.type):
-        return Counts(chunk)
-    values, indices = chunk.dictionary, chunk.indices
-    if indices.null_count:
-        indices = indices.cast(pa.int32()).fill_null(len(values))
-        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-    counts = np.bincount(indices.to_numpy(), minlength=len(values))
-    if not counts.all():
-        return Counts(values.filter(counts > 0), counts[counts > 0])
-    return Counts(values, counts)
 
 
 def _blanks_as_spaces(table: pa.Table) -> pa.Table:

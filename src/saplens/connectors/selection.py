@@ -129,7 +129,7 @@ class Selection:
             notes=(*reading.notes, *self._notes()),
             set_aside={**reading.set_aside, **set_aside},
             findings=(*reading.findings, *self._findings()),
-            withheld=self.withheld,
+            withheld=(*reading.withheld, *self.withheld),
             sampled=sample is not None and states[CURRENT] > sample,
         )
 
@@ -190,7 +190,8 @@ def _field_names(
         alike[name_key(field.name)].append(field.name)
     rivals = defaultdict(list)
     for column in columns:
-        rivals[find_name(column, alike[name_key(column)]) or column.upper()].append(column)
+        declared = alike and find_name(column, alike[name_key(column)])
+        rivals[declared or column.upper()].append(column)
     field_of, collisions = {}, {}
     for wanted, group in rivals.items():
         winner = group[0] if len(group) == 1 else find_name(wanted, group) or group[0]

@@ -40,6 +40,7 @@ class Workspace:
         self._guard = threading.Lock()
         self._spare_memory = self.memory // 10
         self._arrow_tables: dict[str, pa.Table] = {}
+        self.per_thread = threading.local()  # whatever is kept here is let go before the files go
         self._database: duckdb.DuckDBPyConnection | None = None
 
     def __enter__(self) -> Self:
@@ -52,6 +53,7 @@ class Workspace:
         if self._database:
             self._database.close()
         self._arrow_tables.clear()
+        self.per_thread = threading.local()
         self._in_use.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 

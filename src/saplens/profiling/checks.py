@@ -27,7 +27,7 @@ class Check:
         values.is_null()
     )
     breaks_type: bool = True
-    told_by_shape: bool = False  # gives the same answer for a text and for its shape
+    shape: str = ""  # a regex that every offender's shape matches, to spare looking at the values
 
 
 def _too_long(values: pa.Array, conversion: Conversion) -> pa.BooleanArray:
@@ -81,6 +81,7 @@ def _outside_domain(values: pa.Array, conversion: Conversion) -> pa.BooleanArray
     return pc.invert(reduce(pc.or_, intervals, pc.is_in(values, lows)))
 
 
+TOO_LONG = Check("too_long", Severity.ERROR, "a value too long for {type}", _has_length, _too_long)
 CHECKS = (
     Check(
         "invalid_date",
@@ -102,16 +103,9 @@ CHECKS = (
         "something other than digits in a {type} field",
         lambda kind, _: kind is Kind.DIGITS,
         lambda values, _: pc.invert(pc.ascii_is_decimal(values)),
-        told_by_shape=True,
+        shape="[^9]",
     ),
-    Check(
-        "too_long",
-        Severity.ERROR,
-        "a value too long for {type}",
-        _has_length,
-        _too_long,
-        told_by_shape=True,
-    ),
+    TOO_LONG,
     Check(
         "outside_domain",
         Severity.WARNING,
@@ -127,7 +121,7 @@ CHECKS = (
         lambda kind, _: kind is Kind.TEXT,
         lambda values, _: pc.not_equal(pc.utf8_trim_whitespace(values), values),
         breaks_type=False,
-        told_by_shape=True,
+        shape=r"^[\s\pZ]|[\s\pZ]$",
     ),
 )
 

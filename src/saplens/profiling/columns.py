@@ -1,6 +1,6 @@
-"""One field, from its counts to its masked profile and findings."""
+"""Fields, from their counts to their masked profiles and findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from saplens.connectors.dataset import Dataset
@@ -16,11 +16,25 @@ from saplens.results import ColumnProfile, Finding, Label, Severity
 from saplens.wording import counted
 
 
-def profile_column(
-    dataset: Dataset, field: str, workspace: Workspace, masking: Masking
-) -> tuple[ColumnProfile, list[Finding]]:
-    conversion = dataset.conversions[field]
-    summary = (TextSummary if conversion.kind.is_text else NumberSummary)(conversion, workspace)
+def profile_columns(
+    dataset: Dataset, fields: Sequence[str], workspace: Workspace, masking: Masking
+) -> list[tuple[ColumnProfile, list[Finding]]]:
+    """Fields that are small enough to hold in memory together, or a single one of any size."""
+    summaries = [_summary(dataset.conversions[field], workspace) for field in fields]
+    sizes = [_count(dataset, *each) for each in zip(fields, summaries, strict=True)]
+    TextSummary.survey([each for each in summaries if isinstance(each, TextSummary)])
+    return [
+        _completed(summary.finish(dataset.table, field, rows, nulls), summary, dataset, masking)
+        for field, summary, (rows, nulls) in zip(fields, summaries, sizes, strict=True)
+    ]
+
+
+def _summary(conversion: Conversion, workspace: Workspace) -> Summary:
+    return (TextSummary if conversion.kind.is_text else NumberSummary)(conversion, workspace)
+
+
+def _count(dataset: Dataset, field: str, summary: Summary) -> tuple[int, int]:
+    """Feed a summary, and return the rows and the nulls among them."""
     rows = nulls = 0
     for counts in dataset.counts(field):
         all_rows = rows_of(counts)
@@ -30,7 +44,13 @@ def profile_column(
             nulls += all_rows - rows_of(counts)
         if len(counts.values):
             summary.add(counts)
-    column = summary.finish(dataset.table, field, rows, nulls)
+    return rows, nulls
+
+
+def _completed(
+    column: ColumnProfile, summary: Summary, dataset: Dataset, masking: Masking
+) -> tuple[ColumnProfile, list[Finding]]:
+    conversion, field = summary.conversion, column.field
     if conversion.definition and conversion.definition.fixed_values:
         column = replace(column, labels=_labels(column, conversion))
     if field in dataset.reading.unreliable:

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from saplens.connectors.dataset import Counts, Weights
@@ -16,7 +15,6 @@ from saplens.conversion import common_type
 
 THREADS = min(os.cpu_count() or 1, 8)
 WORKING_COPIES = 7  # sorting or hashing a column takes several times its size
-FREQUENT_FIRST = pc.SortOptions([("count", "descending"), ("value", "ascending")])
 
 
 class Distinct(Counts):
@@ -55,30 +53,24 @@ def distinct(counts: Counts) -> Distinct:
     return counts if isinstance(counts, Distinct) else grouped(*counts)[0]
 
 
+def worth_converting(raw: Counts) -> Counts:
+    """Without repeats, where Arrow can hash the type."""
+    opaque = pa.types.is_nested(raw.values.type) or isinstance(
+        raw.values.type, pa.BaseExtensionType
+    )
+    return raw if raw.counts is not None or opaque else distinct(raw)
+
+
 def added_up(pieces: Sequence[Counts]) -> Counts:
     if len(pieces) == 1:
         return pieces[0]
     common = common_type([piece.values.type for piece in pieces])
-    values = pa.concat_arrays([piece.values.cast(common) for piece in pieces])
+    values = pa.concat_arrays(
+        [p.values if p.values.type == common else p.values.cast(common) for p in pieces]
+    )
     if all(piece.counts is None for piece in pieces):
         return Counts(values)
     return Counts(values, np.concatenate([weights(piece) for piece in pieces]))
-
-
-def most_frequent(parts: Sequence[Distinct], limit: int) -> Distinct:
-    """The top of parts that share no value. Ties go by value, so every source gives one order."""
-    values, counts = added_up(parts)
-    assert counts is not None
-    if len(counts) < 2:
-        return Distinct(values, counts)
-    batch = pa.RecordBatch.from_arrays([values, pa.array(counts)], ["value", "count"])
-    if len(counts) > 4 * limit:
-        order = pc.select_k_unstable(
-            batch, limit, [("count", "descending"), ("value", "ascending")]
-        )
-    else:
-        order = pc.call_function("sort_indices", [batch], FREQUENT_FIRST)[:limit]
-    return Distinct(values.take(order), counts[order.to_numpy()])
 
 
 class Pile:
@@ -96,6 +88,10 @@ class Pile:
     @property
     def in_memory(self) -> bool:
         return not self._spilled
+
+    @property
+    def has_one_part(self) -> bool:
+        return bool(self._pieces) and not self._spilled
 
     def add(self, counts: Counts) -> None:
         if len(counts.values):

@@ -19,6 +19,7 @@ Number = int | float
 Array = npt.NDArray[Any]
 
 BINS = 20
+OUTLIER_REACH = Fraction(3, 2)
 STRIDE = 2**15  # temporaries of this length stay in the processor's cache
 INT64_ROOM = 2**62
 
@@ -112,7 +113,9 @@ class Distribution:
 
     def _central_sums(self) -> list[float]:
         """Centred first: a plain sum of squares loses every digit of 1e9 + 0.1, 1e9 + 0.2."""
-        mean = self.total / self.rows / Fraction(2) ** self._exponent
+        mean = self.total / (
+            self.rows * Fraction(2) ** self._exponent if self._is_float else self.rows
+        )
         centre = float(mean) if self._is_float else round(mean)
         remainder = float(mean - Fraction(centre))
         sums = []
@@ -131,29 +134,31 @@ class Distribution:
     def percentiles(self, percents: Sequence[int]) -> list[Fraction]:
         """Interpolated linearly between the rows on either side."""
         places = [divmod((self.rows - 1) * percent, 100) for percent in percents]
-        value_at = self._at(
-            {min(rank + step, self.rows - 1) for rank, _ in places for step in (0, 1)}
+        value_at = self._at({each for rank, way in places for each in (rank, rank + (way > 0))})
+        exact = Fraction if self._is_float else int
+        sides = (
+            (exact(value_at[rank]), exact(value_at[rank + (way > 0)]), way) for rank, way in places
         )
-        return [
-            (Fraction(value_at[rank]) * (100 - way) + Fraction(value_at[rank + 1]) * way) / 100
-            if way and value_at[rank] != value_at[rank + 1]
-            else Fraction(value_at[rank])
-            for rank, way in places
-        ]
+        return [Fraction(below * (100 - way) + above * way, 100) for below, above, way in sides]
 
     def _at(self, ranks: set[int]) -> dict[int, Number]:
         found: dict[int, Number] = {}
         before = 0
         for values, counts in self._parts():
-            ends = np.cumsum(counts)
-            here = [rank for rank in ranks if 0 <= rank - before < ends[-1]]
+            ends = counts.cumsum()
+            rows = ends.item(-1)
+            here = [rank for rank in ranks if 0 <= rank - before < rows]
             places = ends.searchsorted([rank - before for rank in here], "right")
             found.update(zip(here, values[places].tolist(), strict=True))
-            before += int(ends[-1])
+            before += rows
         return found
 
-    def rows_outside(self, low: Fraction, high: Fraction) -> int:
-        low, high = max(low, Fraction(self.lowest)), min(high, Fraction(self.highest))
+    def outliers(self, q1: Fraction, q3: Fraction) -> int:
+        """Rows more than one and a half interquartile ranges beyond the quartiles."""
+        if self.lowest == self.highest:
+            return 0
+        reach = (q3 - q1) * OUTLIER_REACH
+        low, high = max(q1 - reach, self.lowest), min(q3 + reach, self.highest)
         first, last = (
             (float(low), float(high)) if self._is_float else (math.ceil(low), math.floor(high))
         )

@@ -1,8 +1,6 @@
 """The profile of a field of numbers or timestamps."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +11,10 @@ from saplens.conversion import Conversion, Kind, as_text
 from saplens.masking import CARD_NUMBERS, SIGNS
 from saplens.profiling import inference
 from saplens.profiling.checks import INVALID_NUMBER
-from saplens.profiling.counts import Pile, distinct, most_frequent, only, rows_of
+from saplens.profiling.counts import Pile, only, rows_of, worth_converting
 from saplens.profiling.distribution import Distribution, Points
 from saplens.profiling.scales import Scale, as_numpy, to_float
+from saplens.profiling.stacks import Stack
 from saplens.profiling.summary import (
     ALL_VALUES_UP_TO,
     NO_OFFENCE,
@@ -26,7 +25,6 @@ from saplens.profiling.summary import (
 from saplens.results import ColumnProfile, Frequencies, Histogram, Numbers
 
 SMALLEST_CARD_NUMBER = 10**13
-OUTLIER_REACH = Fraction(3, 2)
 
 
 class NumberSummary(Summary):
@@ -42,7 +40,7 @@ class NumberSummary(Summary):
         if self.conversion.is_stored(counts.values.type):
             numbers = counts
         else:
-            raw = counts if counts.counts is not None else distinct(counts)
+            raw = worth_converting(counts)
             numbers = Counts(self.conversion(raw.values), raw.counts)
             if numbers.values.null_count:
                 self._set_apart(only(raw, numbers.values.is_null()))
@@ -84,7 +82,9 @@ class NumberSummary(Summary):
         if self._values.in_memory:
             self._in_memory = list(self._points())
         top, zeros, whole = self._survey()
-        has_numbers = self._distinct > 0
+        spread = Distribution(self._points) if self._distinct else None
+        low, high = map(self._scale.text, (spread.lowest, spread.highest)) if spread else ("", "")
+        has_statistics = self.conversion.kind is not Kind.TIMESTAMP
         others = self._other_values()
         initial = self._blank + (zeros if self.conversion.initial else 0)
         filled = rows - nulls - initial
@@ -102,13 +102,15 @@ class NumberSummary(Summary):
             self._once,
             invalid=self.invalid,
             not_finite=self._not_finite,
+            minimum=low or None,
+            maximum=high or None,
+            numbers=_statistics(spread, self._scale) if spread and has_statistics else None,
+            histogram=Histogram(low, high, spread.histogram()) if spread else None,
             values=self._frequencies(top, others),
             inferred_type=inferred_type,
             inferred_share=inferred_share,
             conforming_share=self.conforming_share(filled),
         )
-        if has_numbers:
-            column = self._with_statistics(column, Distribution(self._points))
         self._values.discard()
         return column
 
@@ -135,18 +137,18 @@ class NumberSummary(Summary):
         others = [("", self._blank)] if self._blank else []
         self._distinct += self._blank > 0
         self._once += self._blank == 1
-        for part in map(distinct, self._others.parts()):
-            self._distinct += len(part.values)
-            self._once += int(np.count_nonzero(part.counts == 1))
-            values, counts = most_frequent([part], ALL_VALUES_UP_TO)
-            others += zip(values.to_pylist(), counts.tolist(), strict=True)
+        for part in self._others.parts():
+            stack = Stack.of([part])
+            self._distinct += len(stack.values)
+            self._once += int(np.count_nonzero(stack.counts == 1))
+            others += stack.most_frequent([values_kept(len(stack.values))])[0]
         self._others.discard()
         return others
 
     def _frequencies(self, top: Points, others: list[tuple[str, int]]) -> Frequencies:
         limit = values_kept(self._distinct)
-        texts = self._scale.texts(top.values[:limit])
-        return with_others(texts, top.counts[:limit].tolist(), others, limit)
+        texts, counts = self._scale.texts(top.values[:limit]), top.counts[:limit].tolist()
+        return with_others(Frequencies(tuple(texts), tuple(counts)), others, limit)
 
     def _inferred(self, whole: bool, numeric: int, filled: int) -> tuple[str, float | None]:
         if self.conversion.kind is Kind.TIMESTAMP and filled:
@@ -154,20 +156,9 @@ class NumberSummary(Summary):
         rows = {inference.DECIMAL: numeric, inference.INTEGER: numeric if whole else 0}
         return inference.likeliest(rows, filled)
 
-    def _with_statistics(self, column: ColumnProfile, numbers: Distribution) -> ColumnProfile:
-        low, high = self._scale.text(numbers.lowest), self._scale.text(numbers.highest)
-        return replace(
-            column,
-            minimum=low,
-            maximum=high,
-            histogram=Histogram(low, high, numbers.histogram()),
-            numbers=None if column.kind is Kind.TIMESTAMP else _statistics(numbers, self._scale),
-        )
-
 
 def _statistics(numbers: Distribution, scale: Scale) -> Numbers:
     p05, q1, median, q3, p95 = numbers.percentiles((5, 25, 50, 75, 95))
-    reach = OUTLIER_REACH * (q3 - q1)
     return Numbers(
         scale.text(numbers.total),
         to_float(numbers.total / (numbers.rows * scale.unit)),
@@ -177,7 +168,7 @@ def _statistics(numbers: Distribution, scale: Scale) -> Numbers:
         median=scale.text(median),
         q3=scale.text(q3),
         p95=scale.text(p95),
-        outliers=numbers.rows_outside(q1 - reach, q3 + reach),
+        outliers=numbers.outliers(q1, q3),
     )
 
 

@@ -58,17 +58,20 @@ class Scale:
         return not self.places or not (values % self.unit).any()
 
     def texts(self, values: Array) -> list[str]:
-        return list(map(self.text, values.tolist()))
+        if self._is_float or self._time_unit:
+            return list(map(self.text, values.tolist()))
+        return [_decimal_text(each, self.places) for each in values.tolist()]
 
     def text(self, number: Fraction | Number) -> str:
         if self._is_float:
             return repr(to_float(number))
         if self._time_unit:
             return str(np.datetime_as_string(np.datetime64(int(number), self._time_unit), "auto"))
-        if isinstance(number, Fraction) and number.denominator > 1:
-            finer = int(number * 10**INTERPOLATED_PLACES)
-            return _decimal_text(finer, self.places + INTERPOLATED_PLACES).rstrip("0")
-        return _decimal_text(int(number), self.places)
+        whole, parts = number.as_integer_ratio()
+        if parts == 1:
+            return _decimal_text(whole, self.places)
+        finer = whole * 10**INTERPOLATED_PLACES // parts
+        return _decimal_text(finer, self.places + INTERPOLATED_PLACES).rstrip("0")
 
 
 def _decimal_text(unscaled: int, places: int) -> str:

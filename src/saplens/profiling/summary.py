@@ -1,8 +1,10 @@
 """What the summaries of text and of numbers have in common."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import neg
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +51,8 @@ class Summary(ABC):
 
     @property
     def invalid(self) -> int:
+        if not self.offences:
+            return 0
         return sum(found.rows for check, found in self.offences.items() if check.breaks_type)
 
     def conforming_share(self, filled: int) -> float | None:
@@ -75,12 +79,11 @@ def values_kept(distinct: int) -> int:
     return distinct if distinct <= ALL_VALUES_UP_TO else TOP_VALUES
 
 
-def with_others(
-    values: list[str], counts: list[int], others: Sequence[tuple[str, int]], limit: int
-) -> Frequencies:
+def with_others(ranked: Frequencies, others: Sequence[tuple[str, int]], limit: int) -> Frequencies:
     """Ranked values, joined by those counted apart, such as the initial value."""
+    values, counts = ranked.values, ranked.counts
     for value, count in others:
-        place = next((place for place, each in enumerate(counts) if each < count), len(counts))
-        values.insert(place, value)
-        counts.insert(place, count)
-    return Frequencies(tuple(values[:limit]), tuple(counts[:limit]))
+        place = bisect_right(counts, -count, key=neg)
+        values = (*values[:place], value, *values[place:])
+        counts = (*counts[:place], count, *counts[place:])
+    return Frequencies(values[:limit], counts[:limit])

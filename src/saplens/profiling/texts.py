@@ -1,99 +1,134 @@
 """The profile of a field that SAP stores as text: codes, names, dates and times."""
 
-from collections import Counter
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saplens.connectors.dataset import Counts, Weights
+from saplens.connectors.dataset import Counts
 from saplens.connectors.workspace import Workspace
-from saplens.conversion import Conversion, Kind
-from saplens.masking import SIGNS, Sign
+from saplens.conversion import BLANK, Conversion, Kind
+from saplens.masking import SIGNS
 from saplens.profiling import inference
 from saplens.profiling.calendar import days_of, is_time
-from saplens.profiling.checks import RARE_PATTERN, Check, checks_for
-from saplens.profiling.counts import Distinct, Pile, distinct, most_frequent, only
+from saplens.profiling.checks import RARE_PATTERN, TOO_LONG
+from saplens.profiling.counts import Distinct, Pile, only, worth_converting
 from saplens.profiling.dates import date_summary
 from saplens.profiling.patterns import pattern_of, shapes_of
+from saplens.profiling.stacks import Stack, top_of
 from saplens.profiling.summary import Summary, values_kept, with_others
+from saplens.profiling.text_facts import TOP_PATTERNS, TextFacts, text_facts
 from saplens.results import ColumnProfile, Frequencies, Lengths
 
-TOP_PATTERNS = 50
-FEW_SHAPES = 8
 # A pattern is rare below this share of a column in which three others cover all but as much.
 RARE_SHARE = 0.005
 USUAL_PATTERNS = 3
-
-Marks = npt.NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class ShapeFacts:
-    """What shapes tell about their values. Checks and signs that mark none are left out."""
-
-    lengths: Weights
-    shortest: int
-    longest: int
-    forms: dict[str, Marks]
-    offending: dict[Check, Marks]
-    suspicious: dict[Sign, Marks]
-
-
-def _facts(shapes: pa.Array, conversion: Conversion) -> ShapeFacts:
-    def marks(found: dict) -> dict:  # type: ignore[type-arg]
-        return {key: hits.to_numpy(False) for key, hits in found.items() if hits.true_count}
-
-    lengths = pc.utf8_length(shapes).to_numpy().astype(np.int64)
-    checks = (check for check in checks_for(conversion) if check.told_by_shape)
-    return ShapeFacts(
-        lengths,
-        int(lengths.min()),
-        int(lengths.max()),
-        marks({name: pc.match_substring_regex(shapes, form) for name, form in inference.FORMS}),
-        marks({check: check.offenders(shapes, conversion) for check in checks}),
-        marks({sign: pc.match_substring_regex(shapes, sign.shape) for sign in SIGNS}),
-    )
-
-
-@lru_cache(maxsize=8192)
-def _remembered_facts(shapes: tuple[str, ...], conversion: Conversion) -> ShapeFacts:
-    """Thousands of columns have the same few shapes, and each regex is costly to compile."""
-    return _facts(pa.array(shapes, pa.string()), conversion)
+NO_VALUES = Frequencies()
+STRING = pa.string()
 
 
 class TextSummary(Summary):
     def __init__(self, conversion: Conversion, workspace: Workspace) -> None:
         super().__init__(conversion, workspace)
         self._values = Pile(workspace)
-        self._shapes = Pile(workspace)
-        self._in_memory: list[Distinct] = []
-        self._top: list[Distinct] = []
+        self._spilled_shapes = Pile(workspace)
+        self._in_memory: TextFacts | None = None
+        self._top_values = self._top_shapes = NO_VALUES
         self._real_dates: list[Distinct] = []
         self._extremes: list[str] = []
         self._length_range: list[int] = []
-        self._forms: Counter[str] = Counter()
+        self._rows_by_type = dict.fromkeys((*inference.SHAPES, inference.TIME), 0)
         self._initial = self._distinct = self._once = self._characters = 0
 
     def add(self, counts: Counts) -> None:
-        if self.conversion.kind is not Kind.TEXT or counts.values.type != pa.string():
-            raw = counts if counts.counts is not None else distinct(counts)
-            counts = Counts(self.conversion(raw.values), raw.counts)
+        """Piles up stored values, with a blank for the initial one."""
+        if self.conversion.kind is not Kind.TEXT or counts.values.type != STRING:
+            raw = worth_converting(counts)
+            stored = self.conversion(raw.values)
+            counts = Counts(
+                pc.if_else(self.conversion.is_filled(stored), stored, BLANK), raw.counts
+            )
         self._values.add(counts)
 
-    def finish(self, table: str, field: str, rows: int, nulls: int) -> ColumnProfile:
+    @staticmethod
+    def survey(summaries: Sequence["TextSummary"]) -> None:
+        """Describe what was piled up: all columns at once, but a spilled one part by part."""
+        together = [each for each in summaries if each._values.has_one_part]
+        if together:
+            found = text_facts([next(each._values.parts()) for each in together])
+            for summary, facts in zip(together, found, strict=True):
+                summary._in_memory, summary._top_shapes = facts, facts.top_shapes
+                summary._take_in(facts)
+        for summary in summaries:
+            if not summary._values.in_memory:
+                summary._survey_parts()
+
+    def _survey_parts(self) -> None:
         for part in self._values.parts():
-            filled_values = self._without_initial(distinct(part))
-            if len(filled_values.values):
-                self._describe(filled_values)
+            [facts] = text_facts([part])
+            self._take_in(facts)
+            self._spilled_shapes.add(facts.shapes)
+        for part in self._spilled_shapes.parts():
+            [top] = Stack.of([part]).most_frequent([TOP_PATTERNS])
+            self._top_shapes = top_of(self._top_shapes, top, TOP_PATTERNS)
+        self._spilled_shapes.discard()
+
+    def _take_in(self, facts: TextFacts) -> None:
+        self._initial += facts.blank
+        if not facts.distinct:
+            return
+        self._distinct += facts.distinct
+        self._once += facts.once
+        self._characters += facts.characters
+        self._length_range += (facts.shortest, facts.longest)
+        self._top_values = top_of(self._top_values, facts.top_values, values_kept(self._distinct))
+        self._check(facts)
+        for name in (inference.INTEGER, inference.DECIMAL):
+            self._rows_by_type[name] += facts.rows_by_shape.get(inference.SHAPES[name], 0)
+        if self.conversion.kind in (Kind.DATE, Kind.TIME):
+            self._note_extremes(self._real(facts.values).values)
+            return
+        self._rows_by_type[inference.DATE] += facts.rows_with_dates
+        if len(facts.top_values.values) == facts.distinct:
+            self._extremes += (min(facts.top_values.values), max(facts.top_values.values))
+        else:
+            self._note_extremes(facts.values.values)
+
+    def _check(self, facts: TextFacts) -> None:
+        declared = self.conversion.definition
+        for check in self.checks:
+            if check.shape and check.shape not in facts.rows_by_shape:
+                continue
+            if check is TOO_LONG and declared and facts.longest <= declared.length:
+                continue
+            values = facts.values
+            self.record(check, only(values, check.offenders(values.values, self.conversion)))
+        for sign in SIGNS:
+            if sign.shape in facts.rows_by_shape:
+                self.examine(sign, facts.with_shape(sign.shape).values)
+
+    def _real(self, part: Distinct) -> Distinct:
+        """Without the dates or times that don't exist."""
+        if self.conversion.kind is Kind.DATE:
+            name, part = inference.DATE, only(part, pa.array(~np.isnat(days_of(part.values))))
+            self._real_dates.append(part)
+        else:
+            name, part = inference.TIME, only(part, pa.array(is_time(part.values)))
+        self._rows_by_type[name] += int(part.counts.sum())
+        return part
+
+    def _note_extremes(self, values: pa.Array) -> None:
+        if len(values):
+            self._extremes += pc.min_max(values).as_py().values()
+
+    def finish(self, table: str, field: str, rows: int, nulls: int) -> ColumnProfile:
         filled = rows - nulls - self._initial
-        distinct_values = self._distinct + (self._initial > 0)
-        patterns = self._patterns(filled)
-        dates, histogram = date_summary(self._real_dates)
-        inferred_type, inferred_share = inference.likeliest(self._forms, filled)
+        distinct = self._distinct + (self._initial > 0)
+        initial = [(self.conversion.initial, self._initial)] if self._initial else []
+        dates, histogram = date_summary(self._real_dates) if self._real_dates else (None, None)
+        inferred_type, inferred_share = inference.likeliest(self._rows_by_type, filled)
+        self._find_rare_patterns(filled)
         self._values.discard()
         return ColumnProfile(
             table,
@@ -103,7 +138,7 @@ class TextSummary(Summary):
             rows,
             nulls,
             self._initial,
-            distinct_values,
+            distinct,
             once=self._once + (self._initial == 1),
             invalid=self.invalid,
             minimum=min(self._extremes, default=None),
@@ -111,101 +146,38 @@ class TextSummary(Summary):
             lengths=self._lengths(filled),
             dates=dates,
             histogram=histogram,
-            values=self._frequencies(values_kept(distinct_values)),
-            patterns=patterns,
+            values=with_others(self._top_values, initial, values_kept(distinct)),
+            patterns=Frequencies(
+                tuple(map(pattern_of, self._top_shapes.values)), self._top_shapes.counts
+            ),
             inferred_type=inferred_type,
             inferred_share=inferred_share,
             conforming_share=self.conforming_share(filled),
         )
-
-    def _without_initial(self, part: Distinct) -> Distinct:
-        is_filled = self.conversion.is_filled(part.values)
-        if is_filled.true_count == len(is_filled):
-            return part
-        filled = only(part, is_filled)
-        self._initial += int(part.counts.sum() - filled.counts.sum())
-        return filled
-
-    def _describe(self, part: Distinct) -> None:
-        """Take in filled values that no other part has."""
-        self._distinct += len(part.values)
-        self._once += int(np.count_nonzero(part.counts == 1))
-        self._top = [most_frequent([*self._top, part], values_kept(self._distinct))]
-        if self._values.in_memory:
-            self._in_memory.append(part)
-        self._describe_shapes(part)
-        for check in self.checks:
-            if not check.told_by_shape:
-                self.record(check, only(part, check.offenders(part.values, self.conversion)))
-        real = self._real(part)
-        if len(real.values):
-            self._extremes += pc.min_max(real.values).as_py().values()
-
-    def _real(self, part: Distinct) -> Distinct:
-        """Without the dates and times that don't exist."""
-        if self.conversion.kind is Kind.DATE:
-            part = only(part, pa.array(~np.isnat(days_of(part.values))))
-            self._real_dates.append(part)
-            self._forms[inference.DATE] += int(part.counts.sum())
-        elif self.conversion.kind is Kind.TIME:
-            part = only(part, pa.array(is_time(part.values)))
-            self._forms[inference.TIME] += int(part.counts.sum())
-        return part
-
-    def _describe_shapes(self, part: Distinct) -> None:
-        shapes, places = shapes_of(*part)
-        self._shapes.add(shapes)
-        if len(shapes.values) <= FEW_SHAPES and shapes.values.nbytes < 1000:
-            facts = _remembered_facts(tuple(shapes.values.to_pylist()), self.conversion)
-        else:
-            facts = _facts(shapes.values, self.conversion)
-        self._characters += int(facts.lengths @ shapes.counts)
-        self._length_range += (facts.shortest, facts.longest)
-        for check, marks in facts.offending.items():
-            self.record(check, only(part, pa.array(marks[places])))
-        for sign, marks in facts.suspicious.items():
-            self.examine(sign, part.values.filter(marks[places]))
-        for form, marks in facts.forms.items():
-            if form != inference.DATE:
-                self._forms[form] += int(shapes.counts @ marks)
-            elif self.conversion.kind is not Kind.DATE:
-                self._forms[form] += inference.rows_with_dates(only(part, pa.array(marks[places])))
 
     def _lengths(self, filled: int) -> Lengths | None:
         if not filled:
             return None
         return Lengths(min(self._length_range), max(self._length_range), self._characters / filled)
 
-    def _frequencies(self, limit: int) -> Frequencies:
-        initial = [(self.conversion.initial, self._initial)] if self._initial else []
-        if not self._top:
-            return with_others([], [], initial, limit)
-        values, counts = self._top[0]
-        return with_others(values.to_pylist(), counts.tolist(), initial, limit)
-
-    def _patterns(self, filled: int) -> Frequencies:
-        top: list[Distinct] = []
-        for part in self._shapes.parts():
-            top = [most_frequent([*top, distinct(part)], TOP_PATTERNS)]
-        self._shapes.discard()
-        if not top:
-            return Frequencies()
-        shapes, counts = top[0].values.to_pylist(), top[0].counts.tolist()
-        usual = sum(count >= RARE_SHARE * filled for count in counts)
-        rare_rows = filled - sum(counts[:usual])
-        if 0 < rare_rows < RARE_SHARE * filled and usual <= USUAL_PATTERNS:
-            self._record_rare(top[0].values[:usual])
-        return Frequencies(tuple(map(pattern_of, shapes)), tuple(counts))
-
-    def _record_rare(self, usual: pa.Array) -> None:
-        """Values with another shape, unless a check has a more telling word for them."""
-        if self.conversion.kind not in (Kind.TEXT, Kind.DIGITS):
+    def _find_rare_patterns(self, filled: int) -> None:
+        """Values of an unusual shape, unless a check has a more telling word for them."""
+        if len(self._top_shapes.values) < 2 or self.conversion.kind not in (Kind.TEXT, Kind.DIGITS):
             return
-        for part in self._in_memory or map(distinct, self._values.parts()):
-            shapes, places = shapes_of(*part)
-            ordinary = pc.is_in(shapes.values, usual).to_numpy(False)
+        usual = {shape: rows for shape, rows in self._top_shapes if rows >= RARE_SHARE * filled}
+        if (
+            len(usual) > USUAL_PATTERNS
+            or not 0 < filled - sum(usual.values()) < RARE_SHARE * filled
+        ):
+            return
+        parts: Iterable[Counts] = (
+            [self._in_memory.values] if self._in_memory else self._values.parts()
+        )
+        for part in parts:
+            shapes, places = shapes_of(Stack.of([part]))
+            ordinary = pc.is_in(shapes.values, pa.array(list(usual))).to_numpy(zero_copy_only=False)
             rare = only(part, pa.array(~ordinary[places]))
-            rare = only(rare, self.conversion.is_filled(rare.values))
+            rare = only(rare, Conversion(Kind.TEXT).is_filled(rare.values))
             for check in self.checks:
                 rare = only(rare, pc.invert(check.offenders(rare.values, self.conversion)))
             self.record(RARE_PATTERN, rare)

@@ -1,0 +1,133 @@
+"""A column's counts from Arrow and Parquet, using what their encodings already know."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saplens.connectors.dataset import Counts
+from saplens.connectors.workspace import ROWS_PER_GROUP, Workspace
+
+SHORT_CHUNK = 10_000
+# More than this per value, and the writer gave up its dictionary: the reader would have to hash.
+BYTES_PER_ENCODED_VALUE = 6
+
+
+def counted(column: pa.ChunkedArray) -> Iterator[Counts]:
+    if len(column) > ROWS_PER_GROUP and column.num_chunks != 1:
+        for start in range(0, len(column), ROWS_PER_GROUP):
+            yield from counted(column.slice(start, ROWS_PER_GROUP))
+        return
+    chunks = column.chunks
+    if len(chunks) > 1 and len(column) < SHORT_CHUNK * len(chunks):
+        chunks = [column.combine_chunks()]
+    for chunk in chunks:
+        if isinstance(chunk, pa.DictionaryArray):
+            yield _from_dictionary(chunk)
+        elif len(chunk) <= ROWS_PER_GROUP:
+            yield Counts(chunk)
+        else:
+            starts = range(0, len(chunk), ROWS_PER_GROUP)
+            yield from (Counts(chunk.slice(start, ROWS_PER_GROUP)) for start in starts)
+
+
+def _from_dictionary(chunk: pa.DictionaryArray) -> Counts:
+    values, indices = chunk.dictionary, chunk.indices
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    counts = np.bincount(indices.to_numpy(), minlength=len(values))
+    if not counts.all():
+        return Counts(values.filter(counts > 0), counts[counts > 0])
+    return Counts(values, counts)
+
+
+class ParquetColumns:
+    """One Parquet file, for several threads to read columns from."""
+
+    def __init__(self, path: Path, workspace: Workspace) -> None:
+        self._path = path
+        self._workspace = workspace
+        self._footer = pq.read_metadata(path)
+        self.rows: int = self._footer.num_rows
+        self._groups = [self._footer.row_group(n) for n in range(self._footer.num_row_groups)]
+
+    @cached_property
+    def _leaves(self) -> dict[str, int]:
+        """The position of each column that is not nested."""
+        schema = self._footer.schema
+        return {schema.column(number).path: number for number in range(len(schema))}
+
+    @cached_property
+    def _types(self) -> dict[str, pa.DataType]:
+        types = {each.name: each.type for each in self._footer.schema.to_arrow_schema()}
+        return {name: t.value_type if pa.types.is_dictionary(t) else t for name, t in types.items()}
+
+    @cached_property
+    def _encoded(self) -> list[str]:
+        if not self._groups:
+            return []
+        first = self._groups[0]
+        most = BYTES_PER_ENCODED_VALUE * first.num_rows
+        leaves = self._leaves.items()
+        return [name for name, n in leaves if first.column(n).total_uncompressed_size <= most]
+
+    def batches(
+        self, names: Sequence[str], groups: Sequence[int] | None = None
+    ) -> Iterator[pa.Table]:
+        """Row groups, short ones joined."""
+        wanted: list[int] = []
+        rows = 0
+        for group in range(len(self._groups)) if groups is None else groups:
+            if wanted and rows + self._groups[group].num_rows > ROWS_PER_GROUP // 4:
+                yield self._read(names, wanted)
+                wanted, rows = [], 0
+            wanted.append(group)
+            rows += self._groups[group].num_rows
+        if wanted:
+            yield self._read(names, wanted)
+
+    def counts(self, name: str) -> Iterator[Counts]:
+        """Most SAP columns are unused, and the footer says so without any decoding."""
+        constants: list[object] = []
+        rows: list[int] = []
+        varying = []
+        for number, group in enumerate(self._groups):
+            if (told := self._told_by_footer(name, group)) is None:
+                varying.append(number)
+            else:
+                constants += told
+                rows += told.values()
+        if constants:
+            yield Counts(pa.array(constants, self._types[name]), np.array(rows))
+        for batch in self.batches([name], varying):
+            yield from counted(batch.column(0))
+
+    def _told_by_footer(self, name: str, group: pq.RowGroupMetaData) -> dict[object, int] | None:
+        """Not for floats, whose statistics pass over NaN."""
+        kind = self._types[name]
+        if not (pa.types.is_string(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+            return None
+        statistics = group.column(self._leaves[name]).statistics
+        if statistics is None or not statistics.has_null_count:
+            return None
+        nulls = statistics.null_count
+        if nulls == group.num_rows:
+            return {None: nulls} if nulls else {}
+        if not statistics.has_min_max or statistics.min_raw != statistics.max_raw:
+            return None
+        return {statistics.min: group.num_rows - nulls} | ({None: nulls} if nulls else {})
+
+    def _read(self, names: Sequence[str], groups: list[int]) -> pa.Table:
+        """A reader is costly for a wide file and cannot be shared, so each thread keeps its last."""
+        last = self._workspace.per_thread
+        if getattr(last, "owner", None) is not self:
+            options = {"read_dictionary": self._encoded, "pre_buffer": False}
+            last.owner, last.file = (
+                self,
+                pq.ParquetFile(self._path, metadata=self._footer, **options),
+            )
+        return last.file.read_row_groups(groups, names, use_threads=False).select(names)
