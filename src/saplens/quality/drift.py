@@ -67,7 +67,7 @@ def fill_rate(pair: ColumnPair) -> Iterator[Change]:
         yield pair.change(ChangeKind.FILL_RATE, f"The fill rate {verb} from {old} to {new}.")
     elif pair.table.sampled:
         return
-    elif not new.part and not is_coincidence(old.part, new.whole, new.whole):
+    elif not new.part:
         message = f"Was filled in {counted(old.part, 'row')}; now it is in none."
         yield pair.change(ChangeKind.FILL_RATE, message)
     elif old.part == old.whole and not is_coincidence(empty, old.whole, new.whole):

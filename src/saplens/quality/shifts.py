@@ -5,9 +5,10 @@ about one of them in 17 nights even if all rows were drawn anew. Large tables re
 significance, so each test asks for a least effect as well.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
-from math import asin, floor, hypot, sin, sqrt
+from math import asin, floor, hypot, isfinite, sin, sqrt
 from typing import NamedTuple
 
 from saplens.results import ColumnProfile, Numbers
@@ -99,19 +100,18 @@ def _is_backed(old: list[float], new: list[float], step: int) -> bool:
 def _cumulative_shares_differ(before: ColumnProfile, after: ColumnProfile) -> bool:
     old, new = _number_counts(before), _number_counts(after)
     values = sorted(old.keys() | new.keys())
-    below = [accumulate(counts.get(value, 0) for value in values) for counts in (old, new)]
-    wholes = sum(old.values()), sum(new.values())
+    below = [accumulate([counts[value] for value in values]) for counts in (old, new)]
+    wholes = old.total(), new.total()
     return any(
         effect(Share(a, wholes[0]), Share(b, wholes[1])) for a, b in zip(*below, strict=True)
     )
 
 
-def _number_counts(column: ColumnProfile) -> dict[float, int]:
-    counts: dict[float, int] = {}
+def _number_counts(column: ColumnProfile) -> Counter[float]:
+    counts: Counter[float] = Counter()
     for stored, count in column.values:
-        value = column.typed(stored)
-        if not isinstance(value, str) and value == value:
-            counts[float(stored)] = counts.get(float(stored), 0) + count
+        if not isinstance(column.typed(stored), str) and isfinite(float(stored)):
+            counts[float(stored)] += count
     return counts
 
 

@@ -160,6 +160,8 @@ def _validate_table(job: Job, run: Run, table: TableProfile, suite: Suite) -> li
 def _obstacle(entry: Entry, dataset: Dataset, same_scope: bool) -> tuple[Outcome, str] | None:
     if entry.untouched and entry.rule in SCOPED_RULES and not same_scope:
         return Outcome.SKIPPED, "It was made for another client, filter or sample."
+    if entry.type == "unexpected_rows_expectation" and "{batch}" not in query_of(entry):
+        return Outcome.ERROR, "Its query must name the table as {batch}."
     for field in columns_of(entry) if entry.type != "expect_column_to_exist" else ():
         if field not in dataset.conversions:
             hint = closest(field, dataset.fields)

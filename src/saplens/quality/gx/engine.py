@@ -5,19 +5,20 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
-from io import StringIO
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb_engine
 import great_expectations as gx
 from great_expectations.data_context import EphemeralDataContext
+from great_expectations.data_context.data_context.context_factory import project_manager
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
+from great_expectations.exceptions import DataContextRequiredError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from sqlalchemy import StaticPool
 
@@ -46,14 +47,26 @@ def private_context(**settings: Any) -> Iterator[EphemeralDataContext]:
         progress_bars=ProgressBarsConfig(globally=False),
         **settings,
     )
-    logger = logging.getLogger("great_expectations")
-    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
-        handlers, propagate = logger.handlers, logger.propagate
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    with _ONE_AT_A_TIME, _silence():
+        theirs = None
+        with suppress(DataContextRequiredError):
+            theirs = project_manager.get_current_project()
         try:
-            yield EphemeralDataContext(config)
+            yield gx.get_context(project_config=config, mode="ephemeral")
         finally:
-            logger.handlers, logger.propagate = handlers, propagate
+            project_manager.set_project(theirs)  # the context is global, and may be a notebook's
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    logger = logging.getLogger("great_expectations")
+    handlers, propagate = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.handlers, logger.propagate = handlers, propagate
 
 
 class Engine:
