@@ -25,6 +25,17 @@ _MODULE_OF = {
     "runs": "saplens.steps.history",
     "diff": "saplens.steps.history",
     "scorecard": "saplens.steps.history",
+    "classify": "saplens.steps.models.api",
+    "regress": "saplens.steps.models.api",
+    "cluster": "saplens.steps.models.api",
+    "pca": "saplens.steps.models.api",
+    "topics": "saplens.steps.models.api",
+    "outliers": "saplens.steps.models.api",
+    "scale": "saplens.steps.models.api",
+    "statistics": "saplens.steps.models.api",
+    "predict": "saplens.steps.models.api",
+    "refit": "saplens.steps.models.api",
+    "load_model": "saplens.steps.models.api",
 }
 __all__ = list(_MODULE_OF)
 

@@ -40,13 +40,13 @@ class Recipe(BaseModel):
     exclude: Names = ()
     keep: Names = ()  # although they would be left out
     roles: dict[str, Role] = {}
-    joins: Names = ()  # tables whose fields are added as TABLE-FIELD
+    joins: Names = ()  # tables, or declared joins, whose fields are added as TABLE-FIELD
     scale: Scaling | None = None  # None leaves it to the method
 
     time: str = ""
     group: Names = ()  # empty for the document that the key shows
     folds: int = Field(5, ge=2, le=100)
-    train_rows: int = Field(200_000, ge=10)
+    train_rows: int | None = Field(None, ge=10)  # None leaves it to the method
     budget: float = Field(600, gt=0)  # seconds
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -92,7 +92,8 @@ class Recipe(BaseModel):
 class ModelEntry(Recipe):
     """One [[models]] entry of saplens.toml.
 
-    `score` predicts with the newest model of this name, and trains one first if there is none.
+    `score` predicts with the newest model of this name. It trains first if there is none that
+    follows this recipe and can be loaded.
     """
 
     name: str = Field(pattern=r"^\w[\w.-]*$")

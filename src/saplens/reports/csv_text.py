@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import astuple, fields
 from typing import Any
 
+FORMULA_SIGNS = "=+-@\t\r"
+
 
 def as_csv(records: Iterable[Any], kind: type[Any]) -> str:
     """Dataclasses of one kind, under the names of its fields."""
@@ -18,4 +20,6 @@ def as_csv(records: Iterable[Any], kind: type[Any]) -> str:
 
 def no_formula(value: object) -> object:
     """Spreadsheets evaluate a CSV cell that starts with one of these signs."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return (
+        f"'{value}" if isinstance(value, str) and value.startswith(tuple(FORMULA_SIGNS)) else value
+    )

@@ -1,0 +1,200 @@
+"""saplens model ... and saplens predict."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from saplens.cli.parameters import OUT, DictionaryOption, OutOption, SourceArgument, with_options
+from saplens.errors import SaplensError
+from saplens.settings import Options
+
+if TYPE_CHECKING:
+    from saplens.steps.models.model import Model
+
+commands = typer.Typer()
+model = typer.Typer(help="Learn from a table, and write a report.", no_args_is_help=True)
+commands.add_typer(model, name="model")
+
+TableArgument = Annotated[
+    str | None, typer.Argument(help="Needed where the source has several.", show_default=False)
+]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model's file, its folder, or its name.")
+]
+NameOption = Annotated[str, typer.Option(help="The model's folder under OUT/models.")]
+reading_options = with_options("joins", "by", "table", "in_place")
+
+Many = list[str] | None
+TASKS = {
+    "classify": "Predict a class, such as whether an invoice is paid late.",
+    "regress": "Predict a number, such as the days until an invoice is paid.",
+    "cluster": "Find groups of similar rows, and describe each.",
+    "pca": "Find the principal components of a table's numbers.",
+    "topics": "Find what a table's texts are about.",
+    "outliers": "Rank the rows that are least like the others.",
+    "scale": "Bring a table's numbers to a common scale.",
+    "statistics": "Correlate numbers, test codes against each other, and fit distributions.",
+}
+ALL, SUPERVISED, CLASSIFY = tuple(TASKS), ("classify", "regress"), ("classify",)
+SCALED = (*SUPERVISED, "cluster", "pca", "outliers")
+
+# The recipe's settings: name, flag, type, the tasks that take it, and its help.
+SETTINGS: tuple[tuple[str, str, Any, tuple[str, ...], str], ...] = (
+    ("target", "--target", str | None, SUPERVISED, "A field, or SQL such as 'AUGDT - ZFBDT > 30'."),
+    ("method", "--method", str | None, ALL, "`saplens model methods` lists them."),
+    ("parameters", "--set", Many, ALL, "A parameter of the method, as NAME=VALUE."),
+    ("fields", "--field", Many, ALL, "Use only the fields named so."),
+    ("exclude", "--exclude", Many, ALL, "Leave this field out."),
+    ("keep", "--keep", Many, ALL, "Use this field although it would be left out."),
+    ("roles", "--role", Many, ALL, "FIELD=number, code, date, time or text."),
+    ("joins", "--join", Many, ALL, "Add the fields of this header or master-data table."),
+    ("scale", "--scale", str | None, SCALED, "Such as min-max, mean-range or none."),
+    ("time", "--time", str | None, SUPERVISED, "Test on rows that are later by this field."),
+    ("group", "--group", Many, SUPERVISED, "Keep rows that share this field in one fold."),
+    ("folds", "--folds", int | None, SUPERVISED, "How many; by default 5."),
+    ("train_rows", "--train-rows", int | None, ALL, "Train on a sample of at most this many."),
+    ("budget", "--budget", float | None, SUPERVISED, "Seconds for auto; by default 600."),
+    ("positive", "--positive", str | None, CLASSIFY, "The class that is looked for."),
+    ("threshold", "--threshold", float | None, CLASSIFY, "Predict it from this probability on."),
+    ("class_weights", "--class-weights", Many, CLASSIFY, "balanced, or CLASS=WEIGHT."),
+)  # fmt: skip
+
+
+def _add_task(task: str) -> None:
+    def learn(
+        source: SourceArgument,
+        table: TableArgument = None,
+        dictionary: DictionaryOption = None,
+        out: OutOption = OUT,
+        name: NameOption = "",
+        *,
+        options: Options,
+        **given: Any,
+    ) -> None:
+        from saplens.models.recipe import Recipe
+
+        settings = {key: _parsed(key, value) for key, value in given.items() if value is not None}
+        recipe = Recipe.of(task=task, table=table or "", seed=options.seed, **settings)
+
+        from saplens.steps.models.model import model_of
+
+        _deliver(model_of(recipe, source, dictionary, options), out, name)
+
+    own = list(inspect.signature(learn).parameters.values())[:-1]
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind, typer.Option(flag, help=text, rich_help_panel="Model")],
+        )
+        for name, flag, kind, tasks, text in SETTINGS
+        if task in tasks
+    ]
+    learn.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    model.command(task, help=TASKS[task])(reading_options(learn))
+
+
+for _task in TASKS:
+    _add_task(_task)
+
+
+@model.command()
+@reading_options
+def refit(
+    saved: ModelArgument,
+    source: SourceArgument,
+    table: TableArgument = None,
+    dictionary: DictionaryOption = None,
+    out: OutOption = OUT,
+    name: NameOption = "",
+    *,
+    options: Options,
+) -> None:
+    """Train again by a saved model's recipe: on new rows, or under another scikit-learn."""
+    from saplens.steps.models import api, folders
+
+    found, defaults = folders.find_model(saved, out), asdict(Options())
+    changed = {key: value for key, value in asdict(options).items() if value != defaults[key]}
+    refitted = api.refit(found, source, table, dictionary, **changed)
+    _deliver(refitted, out, name or folders.name_of(found.path))
+
+
+@model.command()
+def methods() -> None:
+    """List the methods, with their parameters and defaults."""
+    from saplens.cli.printing import print_table
+    from saplens.models.methods.registry import METHODS
+
+    rows = []
+    for each in METHODS:
+        defaults = each.settings({}).items()
+        shown = (name if value is None else f"{name}={value}" for name, value in defaults)
+        rows.append((", ".join(each.tasks), each.name, each.text, " ".join(shown)))
+    print_table(("Task", "Method", "What", "Parameters"), rows)
+
+
+@commands.command()
+@reading_options
+def predict(
+    saved: ModelArgument,
+    source: SourceArgument,
+    table: TableArgument = None,
+    dictionary: DictionaryOption = None,
+    out: OutOption = OUT,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .csv or .parquet file to write.")
+    ] = None,
+    *,
+    options: Options,
+) -> None:
+    """Predict with a saved model, and write each row's key with its prediction."""
+    from saplens.steps.job import Job
+    from saplens.steps.models.folders import deliver_predictions, find_model
+    from saplens.steps.models.predicting import predicted
+
+    if (
+        output
+        and output.exists()
+        and Path(source).resolve() in (output.resolve(), *output.resolve().parents)
+    ):
+        raise SaplensError(f"{output} is part of the source, which is only read. Choose another.")
+    found = find_model(saved, out)
+    with Job(source, dictionary, options) as job:
+        delivery = deliver_predictions(predicted(job, found, table), found.path, out, output)
+    typer.echo(f"{delivery.summary.capitalize()}.")
+    typer.echo(delivery.path)
+
+
+def _parsed(setting: str, value: Any) -> Any:
+    if setting == "class_weights" and value == ["balanced"]:
+        return "balanced"
+    return _pairs(value) if setting in ("parameters", "roles", "class_weights") else value
+
+
+def _pairs(texts: Iterable[str]) -> dict[str, str | None]:
+    pairs = [text.rpartition("=") for text in texts]
+    for _, sign, value in pairs:
+        if not sign:
+            raise SaplensError(f"Write NAME=VALUE, not {value!r}.")
+    return {name.strip(): None if value == "none" else value.strip() for name, _, value in pairs}
+
+
+def _deliver(trained: "Model", out: Path, name: str) -> None:
+    from saplens.cli.printing import print_table, printable
+    from saplens.steps.models.folders import MODEL, deliver_model
+
+    report = deliver_model(trained, out, name)
+    typer.echo(printable(trained.summary))
+    board = trained.leaderboard.iloc[:, :6]
+    rows = [[first, *(f"{n:,.3f}" for n in figures)] for first, *figures in board.to_numpy()]
+    print_table(list(board.columns), rows, right=list(board.columns[1:]))
+    for note in trained.notes:
+        typer.echo(printable(note))
+    if report.with_name(MODEL).exists():
+        typer.echo(f"The model is {report.with_name(MODEL)}")
+    typer.echo(report)

@@ -1,0 +1,167 @@
+"""The second step of a pipeline: from prepared columns to the matrix that a method expects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import comb
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    KBinsDiscretizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+    PowerTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
+
+from saplens.errors import SaplensError
+from saplens.models.estimators.transformers import MeanNormaliser, Rarity, Terms
+from saplens.models.features import Input
+from saplens.models.problem import Problem
+from saplens.models.recipe import Scaling
+
+FEW_CODES = 32
+MOST_SPARSE_COLUMNS = 10_000  # per field
+MOST_DENSE_COLUMNS = 200
+MOST_POLYNOMIAL_TERMS = 1000
+
+Block = tuple[str, Any, list[str]]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method can take."""
+
+    scale: Scaling = "standard"
+    codes: Literal["one-hot", "contrasts", "numbered"] = "one-hot"  # contrasts omit the commonest
+    missing: bool = False
+    sparse: bool = False
+    possible_codes: bool = False  # whether to encode them too, beside their numbers
+    degree: int = 1
+
+
+def scaler(name: Scaling) -> Any:
+    return {
+        "standard": StandardScaler(),
+        "min-max": MinMaxScaler(),
+        "mean-range": MeanNormaliser("range"),
+        "mean-max": MeanNormaliser("max"),
+        "power": make_pipeline(StandardScaler(), PowerTransformer()),
+        "none": "passthrough",
+    }[name]
+
+
+def encoder(problem: Problem, needs: Needs) -> ColumnTransformer:
+    """Few-valued codes come first, so that a method can be told their positions."""
+    scale = problem.recipe.scale or needs.scale
+    most_terms = MOST_SPARSE_COLUMNS if needs.sparse else MOST_DENSE_COLUMNS
+    texts = [each.name for each in problem.inputs if each.form == "text"]
+    blocks = [
+        *_code_blocks(problem, needs, scale),
+        *_number_blocks(problem, needs, scale),
+        *((f"text {n}", Terms(most_terms), [name]) for n, name in enumerate(texts)),
+    ]
+    return _side_by_side(blocks, needs.sparse)
+
+
+def equality_encoder(problem: Problem) -> ColumnTransformer:
+    """For Hamming distance: each code as it is, and each number as its quintile."""
+    quintiles = KBinsDiscretizer(5, encode="ordinal", subsample=None)
+    numbers = make_pipeline(_imputer(), quintiles)
+    blocks = [
+        ("codes", "passthrough", [e.name for e in problem.inputs if e.form == "code"]),
+        ("numbers", numbers, [each.name for each in problem.inputs if each.is_number]),
+    ]
+    return _side_by_side(blocks)
+
+
+def few_valued(problem: Problem) -> list[Input]:
+    return [e for e in problem.inputs if e.form == "code" and e.feature.values <= FEW_CODES]
+
+
+def _side_by_side(blocks: Sequence[Block], sparse: bool = False) -> ColumnTransformer:
+    return ColumnTransformer(
+        [block for block in blocks if block[2]],
+        sparse_threshold=0.1 if sparse else 0,
+        verbose_feature_names_out=False,
+    )
+
+
+def _imputer() -> SimpleImputer:
+    return SimpleImputer(strategy="median", keep_empty_features=True)
+
+
+def _code_blocks(problem: Problem, needs: Needs, scale: Scaling) -> Iterator[Block]:
+    few = few_valued(problem)
+    many = [each for each in problem.inputs if each.form == "code" and each not in few]
+    if needs.codes == "numbered":
+        yield "few", "passthrough", [each.name for each in few]
+    else:
+        yield "few", _one_hot(few, FEW_CODES, needs), [each.name for each in few]
+
+    if problem.recipe.task == "outliers":
+        yield "rarity", Rarity(), [each.name for each in few + many]
+    elif not problem.recipe.is_supervised:
+        yield "many", _one_hot(many, FEW_CODES, needs), [each.name for each in many]
+    elif problem.has_many_classes:  # target encoding would take a column per class
+        most = MOST_SPARSE_COLUMNS if needs.sparse else MOST_DENSE_COLUMNS
+        yield "many", _one_hot(many, most, needs), [each.name for each in many]
+    else:
+        many += [e for e in problem.inputs if e.form == "possible code" and needs.possible_codes]
+        kind = "auto" if problem.classifies else "continuous"
+        means = TargetEncoder(target_type=kind, cv=problem.inner_folds())
+        steps = [("means", means), ("scale", scaler(scale))]
+        yield "means", Pipeline(steps), [each.name for each in many]
+
+
+def _one_hot(codes: Sequence[Input], most: int, needs: Needs) -> OneHotEncoder:
+    first = int(needs.codes == "contrasts")
+    numbers = [np.arange(first, max(2, min(each.feature.values, most))) for each in codes]
+    return OneHotEncoder(categories=numbers, handle_unknown="ignore", sparse_output=needs.sparse)
+
+
+def _number_blocks(problem: Problem, needs: Needs, scale: Scaling) -> Iterator[Block]:
+    names = [each.name for each in problem.inputs if each.is_number]
+    steps = [] if needs.missing else [("fill", _imputer())]
+    if needs.degree > 1:
+        if (terms := comb(len(names) + needs.degree, needs.degree)) > MOST_POLYNOMIAL_TERMS:
+            raise SaplensError(
+                f"Degree {needs.degree} of {len(names)} numbers makes {terms:,} terms; the limit "
+                f"is {MOST_POLYNOMIAL_TERMS:,}. Lower the degree, or name fewer with --field."
+            )
+        steps.append(("powers", PolynomialFeatures(needs.degree, include_bias=False)))
+    yield "numbers", Pipeline([*steps, ("scale", scaler(scale))]) if steps else scaler(scale), names
+    if not needs.missing:
+        yield "missing", MissingIndicator(error_on_new=False), names
+
+
+def encoded_columns(pipeline: Pipeline, problem: Problem) -> list[tuple[str, Input]]:
+    """Each column of a fitted pipeline's matrix in business names, and the input behind it."""
+    inputs = {each.name: each for each in problem.inputs}
+    codes = pipeline["prepare"].codes_
+    described: list[tuple[str, Input]] = []
+    for block, fitted, names in pipeline["encode"].transformers_:
+        if block == "remainder":
+            continue
+        if isinstance(fitted, OneHotEncoder):
+            for name, numbers in zip(names, fitted.categories_, strict=True):
+                field = inputs[name].feature.name
+                for code in (codes[field][n] if n < len(codes[field]) else "" for n in numbers):
+                    described.append((f"{name} = {problem.code_name(field, code)}", inputs[name]))
+            continue
+        for title in fitted.get_feature_names_out(names):
+            name = max((each for each in names if each in title), key=len)
+            suffix = {"means": ": mean target", "rarity": ": rarity"}.get(block, "")
+            described.append(
+                (f"{name} is missing" if block == "missing" else title + suffix, inputs[name])
+            )
+    return described
+
+
+def encoded_titles(pipeline: Pipeline, problem: Problem) -> list[str]:
+    return [title for title, _ in encoded_columns(pipeline, problem)]

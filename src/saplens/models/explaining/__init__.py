@@ -1,0 +1,1 @@
+"""The tables and curves that explain a fitted model."""

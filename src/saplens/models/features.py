@@ -1,0 +1,68 @@
+"""The fields that a model reads, and the inputs that it derives from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+from saplens.models.recipe import Role
+
+PAIRED_DATES = 6  # every pair of these has a gap; further dates are paired with the first only
+CALENDAR = ("month", "day of month", "weekday")
+
+Form = Literal["number", "date", "calendar", "gap", "time", "code", "possible code", "text"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str  # FIELD, or TABLE-FIELD where it was joined in
+    role: Role
+    label: str = ""
+    values: int = 0  # distinct ones in the training rows
+    currency: str = ""  # the column that holds an amount's currency
+    decimals: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} ({self.name})" if self.label else self.name
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    label: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column of the prepared table."""
+
+    name: str
+    form: Form
+    feature: Feature
+    part: str = ""  # of the calendar
+    since: Feature | None = None  # where a gap starts
+
+    @property
+    def is_number(self) -> bool:
+        return self.form not in ("code", "possible code", "text")
+
+
+def inputs_of(features: Sequence[Feature], supervised: bool) -> list[Input]:
+    """Weekdays and possible codes would only be noise without a target to weigh them by."""
+    own = [each for feature in features for each in _own_inputs(feature, supervised)]
+    dates = [feature for feature in features if feature.role == "date"]
+    pairs = [*combinations(dates[:PAIRED_DATES], 2), *((dates[0], d) for d in dates[PAIRED_DATES:])]
+    gaps = [Input(f"Days from {a.title} to {b.title}", "gap", b, since=a) for a, b in pairs]
+    return own + gaps
+
+
+def _own_inputs(feature: Feature, supervised: bool) -> Iterator[Input]:
+    form = "number" if feature.role == "number or code" else feature.role
+    yield Input(feature.title, form, feature)
+    if supervised and feature.role == "number or code":
+        yield Input(f"{feature.title} as a code", "possible code", feature)
+    if supervised and feature.role == "date":
+        for part in CALENDAR:
+            yield Input(f"{feature.title}: {part}", "calendar", feature, part)

@@ -1,0 +1,1 @@
+"""The methods: how each is built, and the registry that lists them."""

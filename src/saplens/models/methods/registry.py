@@ -1,0 +1,81 @@
+"""Every method, by task. A task's first method is its default."""
+
+from saplens.errors import SaplensError, closest
+from saplens.models.explaining import coefficients, shapes
+from saplens.models.methods import auto, distances, linear, trees, unsupervised
+from saplens.models.methods.method import Method
+from saplens.models.recipe import Recipe, Scaling, Task
+
+BOTH: tuple[Task, ...] = ("classify", "regress")
+CLASSIFY: tuple[Task, ...] = ("classify",)
+REGRESS: tuple[Task, ...] = ("regress",)
+
+DEGREES = ("degree", (1, 2, 3, 4, 5))
+PENALTIES = ("penalty", (1000, 100, 10, 1, 0.1, 0.01, 0.001))
+SHRINKAGE = ("penalty", (1, 0.1, 0.01, 0.001, 0))
+SLACK = ("c", (0.001, 0.01, 0.1, 1, 10))
+LEAVES = ("leaf", (100, 30, 10, 3, 1))
+ROUNDS = ("trees", (3, 10, 30, 100, 300))
+DEPTHS = ("depth", (1, 2, 4, 6, 9, 14))
+NEIGHBOURS = ("k", (101, 31, 15, 5, 1))
+
+SCALINGS: dict[Scaling, str] = {
+    "standard": "(x − mean) / standard deviation",
+    "min-max": "(x − minimum) / range",
+    "mean-range": "(x − mean) / range",
+    "mean-max": "(x − mean) / maximum",
+    "power": "Yeo-Johnson, which evens out skewed amounts",
+}
+
+# fmt: off
+METHODS = (
+    Method(BOTH, "auto", "A blend of boosting, a linear model and a forest", auto.auto),
+    Method(REGRESS, "least-squares", "Least squares by direct solution", linear.least_squares,
+           DEGREES, coefficients.regression_table),
+    Method(REGRESS, "polynomial", "Least squares on powers and products", linear.polynomial,
+           DEGREES, coefficients.regression_table),
+    Method(REGRESS, "ridge", "Ridge regression", linear.ridge, PENALTIES, coefficients.paths),
+    Method(REGRESS, "lasso", "The lasso", linear.lasso, PENALTIES, coefficients.paths),
+    Method(CLASSIFY, "logistic", "Logistic regression", linear.logistic,
+           SLACK, coefficients.weights),
+    Method(BOTH, "batch-descent", "Linear or logistic, by batch gradient descent",
+           linear.batch_descent, SHRINKAGE, coefficients.cost_curves),
+    Method(BOTH, "stochastic-descent", "Linear or logistic, by stochastic gradient descent",
+           linear.stochastic_descent, SHRINKAGE, coefficients.cost_curves),
+    Method(CLASSIFY, "linear-svm", "A linear support vector machine", distances.linear_svm,
+           SLACK, shapes.margins, most_rows=10_000),
+    Method(CLASSIFY, "svm", "A support vector machine with a kernel", distances.svm,
+           SLACK, shapes.margins, most_rows=10_000),
+    Method(BOTH, "knn", "k nearest neighbours", distances.knn, NEIGHBOURS, most_rows=20_000),
+    Method(BOTH, "tree", "A pruned decision tree", trees.tree, DEPTHS, shapes.rules),
+    Method(BOTH, "bagging", "Bagged trees", trees.bagging, LEAVES),
+    Method(BOTH, "forest", "A random forest", trees.forest, LEAVES),
+    Method(BOTH, "adaboost", "AdaBoost", trees.adaboost, ROUNDS),
+    Method(BOTH, "boosting", "Gradient-boosted trees", trees.boosting, ROUNDS),
+    Method(BOTH, "xgboost", "XGBoost", trees.xgboost, ROUNDS),
+    Method(("cluster",), "k-means", "k-means", unsupervised.k_means, most_rows=50_000),
+    Method(("pca",), "svd", "Principal components by SVD", unsupervised.svd),
+    Method(("topics",), "lda", "Latent Dirichlet allocation", unsupervised.lda, most_rows=10_000),
+    Method(("topics",), "tf-idf", "k-means on tf-idf", unsupervised.text_clusters,
+           most_rows=50_000),
+    Method(("outliers",), "distance", "Distance to the nearest rows", unsupervised.remoteness),
+    Method(("outliers",), "isolation", "An isolation forest", unsupervised.isolation),
+    *(Method(("scale",), name, text, unsupervised.scaling(name), most_rows=2_000_000)
+      for name, text in SCALINGS.items()),
+    Method(("statistics",), "all", "Correlation, association and fit", unsupervised.figures,
+           most_rows=2_000_000),
+)
+# fmt: on
+
+
+def method_of(recipe: Recipe) -> Method:
+    known = {method.name: method for method in METHODS if recipe.task in method.tasks}
+    name = recipe.method.lower().replace("_", "-")
+    if name == "auto":
+        return next(iter(known.values()))
+    if name not in known:
+        raise SaplensError(
+            f"{recipe.task} has no method {recipe.method!r}.{closest(name, known)} "
+            f"It has: {', '.join(known)}."
+        )
+    return known[name]

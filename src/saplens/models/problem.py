@@ -1,0 +1,138 @@
+"""What a method is given, and what it hands back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
+
+from saplens.models.columns import Floats, Positions
+from saplens.models.features import Feature, Input, inputs_of
+from saplens.models.preparation import Preparation
+from saplens.models.recipe import Recipe, Setting
+
+MANY_CLASSES = 20
+
+Scores = dict[str, float]
+Split = tuple[Positions, Positions]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Training rows, in the table's order."""
+
+    rows: pd.DataFrame
+    y: Any = None
+    groups: Positions | None = None  # each row's document, numbered at random
+    times: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Positions) -> "Examples":
+        arrays = (None if a is None else a[positions] for a in (self.y, self.groups, self.times))
+        return Examples(self.rows.take(positions), *arrays)
+
+    def sample(self, size: int, seed: int) -> "Examples":
+        if len(self) <= size:
+            return self
+        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), size, False)))
+
+
+@dataclass(frozen=True)
+class Problem:
+    recipe: Recipe
+    features: tuple[Feature, ...]
+    examples: Examples
+    currency_decimals: Mapping[str, int] = field(default_factory=dict)
+    code_texts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by field and code
+    splitter: Any = None  # the user's own, instead of the recipe's folds
+
+    @property
+    def seed(self) -> int:
+        return self.recipe.seed
+
+    @property
+    def classifies(self) -> bool:
+        return self.recipe.task == "classify"
+
+    @property
+    def inputs(self) -> list[Input]:
+        return inputs_of(self.features, self.recipe.is_supervised)
+
+    @cached_property
+    def class_sizes(self) -> pd.Series:
+        return pd.Series(self.examples.y if self.classifies else []).value_counts().sort_index()
+
+    @property
+    def classes(self) -> Any:
+        return self.class_sizes.index.to_numpy()
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.classes) > MANY_CLASSES
+
+    def preparation(self) -> Preparation:
+        return Preparation(self.features, dict(self.currency_decimals), self.recipe.is_supervised)
+
+    def inner_folds(self, count: int = 5) -> KFold:
+        """Folds within a training set. `fitted` puts a document's lines next to each other."""
+        count = max(2, min(count, len(self.examples) // 4))
+        if self.examples.groups is not None:
+            return KFold(count)
+        return KFold(count, shuffle=True, random_state=self.seed)
+
+    def code_name(self, name: str, code: object) -> str:
+        text = self.code_texts.get(name, {}).get(str(code))
+        return f"{text} ({code})" if text else str(code) or "(blank)"
+
+    def with_parameters(self, **parameters: Setting) -> Self:
+        merged = self.recipe.parameters | parameters
+        return replace(self, recipe=self.recipe.changed(parameters=merged))
+
+
+@dataclass(frozen=True)
+class Plot:
+    kind: Literal["line", "bar", "column", "scatter"]
+    x: str
+    y: tuple[str, ...]
+    by: str = ""
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table that explains a model: a DataFrame in Python, a sheet in the report."""
+
+    name: str
+    title: str
+    table: pd.DataFrame
+    note: str = ""
+    plots: tuple[Plot, ...] = ()
+    of_rows: bool = False  # whether its index holds rows of the table, whose keys belong beside it
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One line of the leaderboard."""
+
+    name: str
+    folds: tuple[Scores, ...]
+
+    @property
+    def scores(self) -> Scores:
+        return {str(name): float(mean) for name, mean in pd.DataFrame(self.folds).mean().items()}
+
+
+@dataclass(frozen=True)
+class Learned:
+    pipeline: Pipeline | None
+    exhibits: Callable[[], Iterable[Exhibit]]  # costly, so worked out only when asked for
+    model: Standing | None = None
+    baseline: Standing | None = None
+    candidates: tuple[Standing, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,135 @@
+"""What a column's profile says it is: a number, a code, a date, text, or of no use to a model."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from saplens.conversion import Kind
+from saplens.models.encoding import FEW_CODES
+from saplens.models.recipe import Role
+from saplens.profiling import inference
+from saplens.results import ColumnProfile, TableProfile
+
+FEWEST_TO_TELL = 50  # filled rows; fewer are all different by chance
+MANY_VALUES = 100
+LONG_TEXT = 25
+
+DOCUMENT_NUMBERS = ("BELNR", "VBELN", "EBELN", "MBLNR", "BANFN", "AUFNR", "CHANGENR")
+CODE_NAMES = re.compile(
+    "MANDT|BUKRS|WERKS|LGORT|VKORG|VTWEG|SPART|EKORG|EKGRP|HKONT|SAKNR|AKONT|KOSTL|PRCTR|KOKRS"
+    "|GSBER|BSCHL|BWART|MATKL|AUGBL|STBLG|EBELN|EBELP|VBELN|BUZEI|ZEILE|ZTERM|[A-Z]{3}NR"
+    "|(.*[_ ])?(ID|NR|NO|CODE|KEY|ZIP)"
+)
+
+
+def role_of(column: ColumnProfile) -> Role:
+    field = column.definition
+    if column.kind in (Kind.DATE, Kind.TIMESTAMP):
+        return "date"
+    if column.kind is Kind.TIME:
+        return "time"
+    if field and column.kind.is_text:
+        return "text" if _is_prose(column) else "code"
+    if field:
+        is_timestamp = re.search("TIMESTAMP|TZNTSTMP", f"{field.element} {field.domain}")
+        return "date" if is_timestamp else "number"
+    return _inferred(column)
+
+
+def why_useless(column: ColumnProfile) -> str:
+    if column.masked:
+        return f"is masked ({column.masked})"
+    if column.unreliable:
+        return f"cannot be trusted: {column.unreliable}"
+    if column.kind is Kind.BINARY:
+        return "is binary"
+    if not column.filled:
+        return "is never filled"
+    if column.distinct == 1 and not column.nulls:
+        return "is constant"
+    return ""
+
+
+def identifies_rows(column: ColumnProfile, role: Role) -> bool:
+    """A code that nearly never comes again, or a running number."""
+    if column.filled < FEWEST_TO_TELL or column.once < 0.9 * column.filled:
+        return False
+    if role == "number" and not column.definition and (span := _whole_span(column)):
+        low, high = span
+        is_long = len(str(low)) == len(str(high)) >= 8
+        return column.once == column.filled and (high - low < 1.2 * column.filled or is_long)
+    return role == "code"
+
+
+def document_key(table: TableProfile) -> list[str]:
+    """The key as far as its most varied field: MANDT, BUKRS and BELNR of BSEG."""
+    key = [c for c in map(table.column, table.definition.key if table.definition else ()) if c]
+    codes = [column for column in key if column.kind is not Kind.DATE]
+    if not codes:
+        return [name for name in DOCUMENT_NUMBERS if table.column(name)][:1]
+    numbers = [column for column in codes if column.field in DOCUMENT_NUMBERS]
+    number = max(numbers or codes, key=lambda column: column.distinct)
+    return [column.field for column in key[: key.index(number) + 1]]
+
+
+def key_identifiers(table: TableProfile) -> Sequence[str]:
+    """The document's number and the line numbers after it, but not a year between them."""
+    document = document_key(table)
+    key = table.definition.key if table.definition else ()
+    after = [table.column(name) for name in key if name not in document]
+    lines = [c.field for c in after if c and c.kind is Kind.DIGITS and not _is_year(c)]
+    # A customer who comes again in each period is no document, and says much about its rows.
+    is_document = bool(lines) or not after or set(document) & set(DOCUMENT_NUMBERS)
+    return [*document[-1:], *lines] if is_document else []
+
+
+def _is_year(column: ColumnProfile) -> bool:
+    return bool(re.search("JAHR|YEAR", column.field))
+
+
+def _is_prose(column: ColumnProfile) -> bool:
+    values = [value for value in column.values.values if value]
+    has_words = sum(" " in value.strip() for value in values) > len(values) / 2
+    if field := column.definition:
+        is_free = not field.check_table and not field.fixed_values
+        return has_words and is_free and (field.length >= LONG_TEXT or not field.length)
+    return has_words and column.distinct > FEW_CODES
+
+
+def _inferred(column: ColumnProfile) -> Role:
+    if column.inferred_type == inference.DATE:
+        return "date"
+    if column.inferred_type not in (inference.INTEGER, inference.DECIMAL) and column.kind.is_text:
+        return "text" if _is_prose(column) else "code"
+    if any(re.fullmatch("0[0-9]+", value) for value in column.values.values):
+        return "code"
+    if not (span := _whole_span(column)):
+        return "number"
+    if CODE_NAMES.fullmatch(column.field):
+        return "code"
+    repeats = column.filled >= max(FEWEST_TO_TELL, 2 * column.distinct)
+    if repeats and _is_number_range(column, *span):
+        return "code"
+    return "number or code" if repeats and column.distinct >= MANY_VALUES else "number"
+
+
+def _whole_span(column: ColumnProfile) -> tuple[int, int] | None:
+    """The least and greatest value, where all are whole and none is negative."""
+    ends = (column.minimum or "", column.maximum or "")
+    if column.inferred_type != inference.INTEGER or not all(
+        re.fullmatch(r"[0-9]+(\.0*)?", end) for end in ends
+    ):
+        return None
+    low, high = sorted(int(Decimal(end)) for end in ends)
+    return low, high
+
+
+def _is_number_range(column: ColumnProfile, low: int, high: int) -> bool:
+    """Codes have one width. Prices and years may too, but are round, or have four digits."""
+    width = len(str(high))
+    if width < 4 or len(str(low)) != width:
+        return False
+    values = column.values.values
+    if sum(value.partition(".")[0][-1:] in "05" for value in values) > len(values) / 2:
+        return False
+    return width > 4 or column.distinct < 0.1 * (high - low)

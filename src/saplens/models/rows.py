@@ -1,0 +1,147 @@
+"""A table's rows in batches, with the fields of other tables looked up."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saplens.connectors.dataset import Dataset
+from saplens.conversion import as_text
+from saplens.definitions import find_name
+from saplens.errors import SaplensError, closest
+from saplens.models import columns
+from saplens.models.features import Feature
+from saplens.models.layout import Lookup
+
+ROWS_PER_BATCH = 100_000
+SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True)
+class Rows:
+    dataset: Dataset
+    lookups: Sequence[Lookup]
+    parent: Callable[[str, Sequence[str]], Dataset]  # reads these fields of another table
+    currency_decimals: Mapping[str, int]
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Stored values of these columns. A source that already has TABLE-FIELD needs no lookup."""
+        wanted, parents = list(dict.fromkeys(names)), []
+        for lookup in reversed(self.lookups):
+            prefix = lookup.column("")
+            carried = [n for n in wanted if n.startswith(prefix) and not self._own(n)]
+            if carried:
+                fields = [name.removeprefix(prefix) for name in carried]
+                parents.insert(0, _Parent(self._with_pairs_at_hand(lookup), fields, self.parent))
+                wanted = [name for name in wanted if name not in carried]
+                wanted += [p.child for p in parents[0].lookup.pairs if p.child not in wanted]
+        delivered = [_spelled(name, self.dataset) for name in wanted]
+        for whole in self.dataset.batches(delivered):
+            batch = whole.rename_columns(wanted)
+            for parent in parents:
+                batch = parent.added_to(batch)
+            for start in range(0, max(batch.num_rows, 1), ROWS_PER_BATCH):
+                yield batch.slice(start, ROWS_PER_BATCH)
+
+    def frame(self, batch: pa.Table, features: Sequence[Feature]) -> pd.DataFrame:
+        """The columns that these features read, with amounts as SAP stores them."""
+        codes = {each.name for each in features if each.role == "code"}
+        converted = {n: _for_pandas(batch[n], n in codes) for n in columns_read(features)}
+        frame = pa.table(converted).to_pandas()
+        for amount in (each for each in features if each.currency):
+            frame[amount.name] = self._stored(frame, amount)
+        return frame
+
+    def _stored(self, frame: pd.DataFrame, amount: Feature) -> columns.Floats:
+        values, dataset = columns.numbers(frame[amount.name]), self.dataset
+        if not self._own(amount.name):
+            table, _, field = amount.name.rpartition("-")
+            dataset = self.parent(table, [field])
+        if dataset.reading.amounts == "stored":
+            return values
+        shifts = columns.shifts(frame[amount.currency], amount, self.currency_decimals)
+        if dataset.reading.amounts == "unknown" and np.any((shifts != 1) & (np.abs(values) > 0)):
+            raise SaplensError(
+                f"{amount.name} has amounts in a currency without two decimals, and the file "
+                "doesn't tell whether 1,250 yen is 12.50 or 1,250. "
+                "Say which with --amounts stored or --amounts displayed."
+            )
+        return values / shifts
+
+    def _own(self, name: str) -> bool:
+        return find_name(name, self.dataset.fields) is not None
+
+    def _with_pairs_at_hand(self, lookup: Lookup) -> Lookup:
+        """Exports from SAP GUI leave out the client."""
+        client = self.dataset.definition and self.dataset.definition.client_field
+        pairs = tuple(p for p in lookup.pairs if p.child != client or self._own(p.child))
+        return Lookup(lookup.table, pairs, lookup.constants)
+
+
+def columns_read(features: Sequence[Feature]) -> list[str]:
+    names = [each.name for each in features] + [each.currency for each in features]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def keys_of(batch: pa.Table, names: Sequence[str], loose: bool = False) -> pa.Array:
+    """One text per row. Loose keys lack their leading zeros, as in files that Excel has saved."""
+    parts = [as_text(batch[name].combine_chunks()).fill_null("") for name in names]
+    if loose:
+        parts = [pc.ascii_ltrim(part, "0") for part in parts]
+    return pc.binary_join_element_wise(*parts, SEPARATOR)
+
+
+class _Parent:
+    def __init__(
+        self, lookup: Lookup, fields: Sequence[str], read: Callable[[str, Sequence[str]], Dataset]
+    ) -> None:
+        self.lookup, self._fields = lookup, fields
+        self._key = [pair.parent for pair in lookup.pairs]
+        names = list(dict.fromkeys([*self._key, *(c.parent for c in lookup.constants), *fields]))
+        dataset = read(lookup.table, names)
+        rows = pa.concat_tables(dataset.batches([_spelled(name, dataset) for name in names]))
+        rows = rows.rename_columns(names)
+        for constant in lookup.constants:
+            rows = rows.filter(pc.equal(keys_of(rows, [constant.parent]), constant.value))
+        self._rows = rows
+
+    def added_to(self, batch: pa.Table) -> pa.Table:
+        found = self._positions(batch, loose=False)
+        if found.null_count:
+            found = pc.coalesce(found, self._positions(batch, loose=True))
+        for field in self._fields:
+            batch = batch.append_column(self.lookup.column(field), self._rows[field].take(found))
+        return batch
+
+    def _positions(self, batch: pa.Table, loose: bool) -> pa.Array:
+        known = keys_of(self._rows, self._key, loose)
+        children = keys_of(batch, [pair.child for pair in self.lookup.pairs], loose)
+        found = pc.index_in(children, known)
+        repeats = np.bincount(pc.index_in(known, known).to_numpy(), minlength=len(known)) > 1
+        ambiguous = pa.array(repeats).take(found)
+        if ambiguous.true_count and not loose:
+            raise SaplensError(
+                f"The join to {self.lookup.table} fans out: it has several rows for one "
+                f"{', '.join(self._key)}. Remove the repeated rows, or choose one --client."
+            )
+        return pc.if_else(ambiguous, None, found)
+
+
+def _spelled(name: str, dataset: Dataset) -> str:
+    if found := find_name(name, dataset.fields):
+        return found
+    hint = closest(name, dataset.fields)
+    raise SaplensError(f"The model needs the column {name}, which {dataset.table} lacks.{hint}")
+
+
+def _for_pandas(column: pa.ChunkedArray, is_code: bool) -> pa.Array:
+    values = column.combine_chunks()
+    if is_code:
+        return as_text(values)
+    if not pa.types.is_decimal(values.type):
+        return values
+    # Arrow's own cast may miss the nearest float by one bit, and then 12.30 would not equal 12.3.
+    return values.cast(pa.string() if values.type.scale else pa.float64()).cast(pa.float64())

@@ -1,0 +1,125 @@
+"""A model's file: a skops archive, with a description in JSON that every release can read."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+import sklearn
+import skops.io
+from pydantic import BaseModel, ConfigDict, ValidationError
+from sklearn.pipeline import Pipeline
+
+from saplens import __version__
+from saplens.definitions import TableDefinition
+from saplens.errors import SaplensError
+from saplens.models.layout import Lookup
+from saplens.models.recipe import FORMAT, Recipe
+
+DESCRIPTION = "saplens.json"
+PIPELINE_FORMAT = 1  # to be raised when a fitted estimator of ours changes; older ones are refitted
+
+# Beyond skops's own list. A file that holds any other type is refused before anything is built.
+TRUSTED = (
+    "saplens.models.estimators.blend.BlendClassifier",
+    "saplens.models.estimators.blend.BlendRegressor",
+    "saplens.models.estimators.descent.DescentClassifier",
+    "saplens.models.estimators.descent.DescentRegressor",
+    "saplens.models.estimators.least_squares.LeastSquares",
+    "saplens.models.estimators.outlying.Remoteness",
+    "saplens.models.estimators.pruning.PrunedClassifier",
+    "saplens.models.estimators.pruning.PrunedRegressor",
+    "saplens.models.estimators.transformers.MeanNormaliser",
+    "saplens.models.estimators.transformers.Rarity",
+    "saplens.models.estimators.transformers.Terms",
+    "saplens.models.estimators.weighted.Weighted",
+    "saplens.models.features.Feature",
+    "saplens.models.preparation.Preparation",
+    "functools.partial",  # boosting holds one of check_array; its function is checked too
+    "numpy.dtype",
+    "sklearn.utils.validation.check_array",
+    "sklearn.model_selection._split.KFold",
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
+)
+
+
+class RowChoice(BaseModel):
+    """The options of a run that decide which rows and fields a model saw."""
+
+    model_config = ConfigDict(frozen=True)
+
+    language: str = "EN"
+    client: str | None = None
+    where: str | None = None
+    sample: int | None = None
+    all_rows: bool = False
+    mask: tuple[str, ...] = ()
+    unmask: tuple[str, ...] = ()
+
+
+class Description(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    recipe: Recipe
+    rows: RowChoice = RowChoice()
+    has_masked_filter: bool = False  # which is not saved, as it may hold a masked value
+    key: tuple[str, ...] = ()
+    lookups: tuple[Lookup, ...] = ()
+    definitions: tuple[TableDefinition, ...] = ()  # for sources that have no dictionary
+    saplens: str = __version__
+    scikit_learn: str = sklearn.__version__
+    pipeline_format: int = PIPELINE_FORMAT
+
+
+def write_model(file: BinaryIO, description: Description, pipeline: Pipeline) -> None:
+    archive = BytesIO(skops.io.dumps(pipeline, compression=zipfile.ZIP_DEFLATED, compresslevel=1))
+    with zipfile.ZipFile(archive, "a") as opened:
+        opened.writestr(DESCRIPTION, description.model_dump_json(indent=1))
+    file.write(archive.getbuffer())
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    path: Path
+
+    @cached_property
+    def description(self) -> Description:
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                stored = json.loads(archive.read(DESCRIPTION))
+            if stored["format"] > FORMAT:
+                raise SaplensError(f"{self.path} is from a later saplens. Upgrade to read it.")
+            return Description.model_validate(stored)
+        except (zipfile.BadZipFile, KeyError, TypeError, ValueError, ValidationError):
+            raise SaplensError(f"{self.path} is damaged, or no model of saplens.") from None
+
+    @property
+    def is_current(self) -> bool:
+        saved = self.description
+        return (saved.scikit_learn, saved.pipeline_format) == (sklearn.__version__, PIPELINE_FORMAT)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        if not self.is_current:
+            raise SaplensError(
+                f"This model was fitted with scikit-learn {self.description.scikit_learn} and "
+                f"saplens {self.description.saplens}; these are {sklearn.__version__} and "
+                f"{__version__}. Fit it again: saplens model refit {self.path} SOURCE"
+            )
+        if foreign := set(skops.io.get_untrusted_types(file=self.path)) - set(TRUSTED):
+            raise SaplensError(
+                f"{self.path} holds {', '.join(sorted(foreign))}, which saplens never saves. "
+                "It was not loaded."
+            )
+        try:
+            return skops.io.load(self.path, trusted=list(TRUSTED))
+        except ImportError as error:
+            raise SaplensError(f"This model needs {error.name}: install that extra.") from None

@@ -1,0 +1,34 @@
+"""Predictions for a whole table, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from sklearn.pipeline import Pipeline
+
+from saplens.errors import SaplensError
+from saplens.models.recipe import Task
+from saplens.models.rows import Rows, columns_read
+from saplens.models.tasks import TASKS
+from saplens.models.training import ROW
+
+ROWS_AT_ONCE = 50_000  # the encoded matrix may be hundreds of columns wide
+
+
+def predictions(
+    task: Task, pipeline: Pipeline, rows: Rows, key: Sequence[str]
+) -> Iterator[pa.Table]:
+    """Each row's key, or its number where there is none, and what the model says of it."""
+    predict, features = TASKS[task].predict, pipeline["prepare"].features
+    assert predict
+    if not rows.dataset.rows:
+        raise SaplensError(f"{rows.dataset.table} has no rows to predict.")
+    done = 0
+    for whole in rows.batches([*key, *columns_read(features)]):
+        for start in range(0, whole.num_rows, ROWS_AT_ONCE):
+            batch = whole.slice(start, ROWS_AT_ONCE)
+            answers = predict(pipeline, rows.frame(batch, features))
+            numbers = {ROW: np.arange(done, done + batch.num_rows) + 1}
+            keys = {name: batch[name] for name in key} or numbers
+            yield pa.table(keys | {name: pa.array(answers[name]) for name in answers})
+            done += batch.num_rows

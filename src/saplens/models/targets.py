@@ -1,0 +1,169 @@
+"""What is to be predicted: a field, or an SQL expression over fields."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from saplens.errors import SaplensError
+from saplens.models import columns
+from saplens.models.features import Feature
+from saplens.models.layout import Layout
+from saplens.models.preparation import real_numbers
+from saplens.models.recipe import Recipe
+from saplens.results import ColumnProfile
+
+MOST_CLASSES = 1000
+MOST_DAYS = 100_000
+NOT_OF_ONE_ROW = ("SUBQUERY", "STAR", "WINDOW", "POSITIONAL_REFERENCE", "PARAMETER")
+SEALED = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "threads": 1,
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    recipe: Recipe
+    layout: Layout
+    sources: Mapping[str, Feature]  # by the spelling in the target
+    is_field: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, layout: Layout, feature: Callable[[str], Feature]) -> "Target":
+        is_field = bool(layout.find(recipe.target)) or recipe.target.isidentifier()
+        spellings = [recipe.target] if is_field else _fields_in(recipe.target)
+        sources = {each: feature(layout.visible(each, "the target")) for each in spellings}
+        role = next(iter(sources.values())).role
+        if is_field and recipe.task == "regress" and not role.startswith("number"):
+            raise SaplensError(
+                f"{recipe.target} is a {role}, not a number. Classify it, write an expression "
+                f"such as a difference of dates, or pass --role {recipe.target}=number."
+            )
+        return cls(recipe, layout, sources, is_field)
+
+    def values(self, rows: pd.DataFrame, currency_decimals: Mapping[str, int]) -> pd.Series:
+        """Numbers to regress on, or the classes as text. Missing where the target is unknown."""
+        if self.is_field:
+            values = self._field(rows, currency_decimals)
+        else:
+            values = self._expression(rows, currency_decimals)
+        if self.recipe.task == "classify":
+            return values
+        return pd.Series(columns.numbers(values.rename("the target")))
+
+    def classes(self, texts: pd.Series) -> Any:
+        """Flags and conditions become True and False, and plain numbers stay numbers."""
+        positions, names = pd.factorize(texts)
+        if len(names) > min(MOST_CLASSES, max(len(texts) // 2, 2)):
+            raise SaplensError(
+                f"The target has {len(names):,} values in {len(texts):,} rows, too many to be "
+                f"classes (at most {MOST_CLASSES:,}). Use regress, or group them in an expression."
+            )
+        if set(names) <= {"", "X"}:
+            return np.asarray(names == "X")[positions]
+        definitions = [self.layout.columns[each.name].definition for each in self.sources.values()]
+        is_code = self.is_field and any(definitions)
+        if not is_code and names.str.fullmatch("0|-?[1-9][0-9]{0,17}").all():
+            return np.asarray(names, np.int64)[positions]
+        return np.asarray(names, object)[positions]
+
+    def _field(self, rows: pd.DataFrame, currency_decimals: Mapping[str, int]) -> pd.Series:
+        [feature] = self.sources.values()
+        if self.recipe.task == "regress":
+            return pd.Series(real_numbers(rows, feature, currency_decimals))
+        texts, column = columns.texts(rows[feature.name]), self.layout.columns[feature.name]
+        if not _blank_is_a_class(column):
+            return texts.where(texts != "")
+        # An appended flag is null in old rows; a boolean's null, or a failed lookup, is unknown.
+        is_own_flag = column.definition and column.table == self.layout.table.name
+        return (
+            texts if is_own_flag or not column.initial else texts.where(rows[feature.name].notna())
+        )
+
+    def _expression(self, rows: pd.DataFrame, currency_decimals: Mapping[str, int]) -> pd.Series:
+        typed = {
+            spelled.upper(): _typed(rows, each, self.layout.columns[each.name], currency_decimals)
+            for spelled, each in self.sources.items()
+        }
+        try:
+            with duckdb.connect(config=SEALED) as database:
+                relation = database.from_arrow(pa.table(typed))
+                result = relation.project(duckdb.SQLExpression(self.recipe.target))
+                values = result.to_arrow_table().column(0)
+        except duckdb.Error as error:
+            raise _unreadable(self.recipe.target, str(error)) from None
+        if len(values) != len(rows):
+            raise _unreadable(self.recipe.target, "It must give one value per row.")
+        if self.recipe.task == "regress":
+            if pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
+                raise _unreadable(self.recipe.target, f"It gives a {values.type}, not a number.")
+            return (
+                values if pa.types.is_string(values.type) else values.cast("f8", False)
+            ).to_pandas()
+        known = values.to_pandas()
+        return columns.texts(known).where(known.notna())
+
+
+def _blank_is_a_class(column: ColumnProfile) -> bool:
+    """As in a flag, whose only other value is X, or where the domain gives the blank a meaning."""
+    fixed = column.definition.fixed_values if column.definition else ()
+    filled = [value for value in column.values.values if value]
+    return len(filled) == 1 or any(not each.low.strip() for each in fixed)
+
+
+def _typed(
+    rows: pd.DataFrame, feature: Feature, column: ColumnProfile, decimals: Mapping[str, int]
+) -> pa.Array:
+    if feature.role == "date":
+        days = np.floor(columns.days(rows[feature.name]))
+        return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
+    if not feature.role.startswith("number"):
+        return pa.array(columns.texts(rows[feature.name])).cast(pa.string())
+    numbers = pa.array(real_numbers(rows, feature, decimals), from_pandas=True)
+    # DuckDB adds only a 32-bit integer to a date.
+    is_whole = column.inferred_type == "Integer" and column.numbers and not feature.currency
+    is_small = (
+        is_whole and max(abs(float(e or 0)) for e in (column.minimum, column.maximum)) < MOST_DAYS
+    )
+    return numbers.cast(pa.int32()) if is_small and column.inferred_share == 1 else numbers
+
+
+def _fields_in(expression: str) -> list[str]:
+    with duckdb.connect(config=SEALED) as database:
+        try:
+            duckdb.SQLExpression(expression)
+        except duckdb.Error as error:
+            raise _unreadable(expression, str(error)) from None
+        [(tree,)] = database.execute(
+            "SELECT json_serialize_sql(?)", [f"SELECT {expression}"]
+        ).fetchall()
+    nodes = list(_nodes(json.loads(tree)))
+    if any(node.get("class") in NOT_OF_ONE_ROW for node in nodes):
+        raise _unreadable(expression, "It may use only the fields of one row, each by its name.")
+    names = ["-".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"]
+    if not names:
+        raise _unreadable(expression, "It names no field.")
+    return names
+
+
+def _nodes(tree: object) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    for branch in tree if isinstance(tree, list) else ():
+        yield from _nodes(branch)
+
+
+def _unreadable(expression: str, reason: str) -> SaplensError:
+    return SaplensError(
+        f"The target {expression!r} is neither a field nor an expression that can be evaluated. "
+        f'{reason.splitlines()[0]} Write a name with other signs in double quotes: "BKPF-BUDAT".'
+    )

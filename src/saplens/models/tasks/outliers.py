@@ -1,0 +1,74 @@
+"""Rows unlike the others, and the fields that make them so."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from saplens.models.columns import date_text
+from saplens.models.encoding import encoded_columns
+from saplens.models.estimators.outlying import Remoteness
+from saplens.models.evaluation import fitted
+from saplens.models.features import Input
+from saplens.models.methods.registry import method_of
+from saplens.models.problem import Exhibit, Learned, Problem, Standing
+
+REASONS_NAMED = 3
+NOTABLE_SHARE = 0.15
+
+
+def learn(problem: Problem) -> Learned:
+    method = method_of(problem.recipe)
+    final = fitted(method.pipeline(problem), problem.examples)
+    scores = predict(final, problem.examples.rows)["outlier_score"].to_numpy()
+    top = np.argsort(-scores, kind="stable")[: method.settings(problem.recipe.parameters)["top"]]
+    return Learned(
+        final,
+        partial(_exhibits, final, problem, top, scores),
+        Standing(f"{method.name}: the top {len(top)}", ({"outlier_score": scores[top].mean()},)),
+        Standing("baseline: the median row", ({"outlier_score": float(np.median(scores))},)),
+        notes=("No truth is known to score against: an outlier is unusual, not proven wrong.",),
+    )
+
+
+def predict(pipeline: Pipeline, rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"outlier_score": -pipeline.score_samples(rows)})
+
+
+def _exhibits(pipeline: Pipeline, problem: Problem, top: Any, scores: Any) -> Iterator[Exhibit]:
+    prepared = pipeline["prepare"].transform(problem.examples.rows)
+    X = pipeline["encode"].transform(prepared)
+    sources = [source for _, source in encoded_columns(pipeline, problem)]
+    parts = pd.DataFrame(Remoteness(random_state=problem.seed).fit(X).contributions(X[top]))
+    parts = parts.T.groupby([source.name for source in sources]).sum().T
+    shares, inputs = parts.div(parts.sum(axis=1), axis=0), {each.name: each for each in sources}
+    rows, reasons = problem.examples.rows.take(top), []
+    for place, position in enumerate(top):
+        leading = shares.iloc[place].nlargest(REASONS_NAMED)
+        names = leading.index[leading >= min(NOTABLE_SHARE, leading.max())]
+        stored = rows.iloc[place]
+        reasons.append(
+            "; ".join(_reason(inputs[n], prepared[n], position, stored, problem) for n in names)
+        )
+    table = pd.DataFrame({"rank": range(1, len(top) + 1), "outlier_score": scores[top]}, rows.index)
+    table["reasons"] = reasons
+    note = "The reasons are the fields in which a row differs most from the rows nearest to it."
+    yield Exhibit("Outliers", "The most outlying rows", table, note, of_rows=True)
+
+
+def _reason(
+    source: Input, values: pd.Series, position: int, row: pd.Series, problem: Problem
+) -> str:
+    value = values.iloc[position]
+    if source.form == "text":
+        return f"{source.name} has unusual words"
+    if not source.is_number:
+        code = problem.code_name(source.feature.name, row[source.feature.name])
+        return f"{source.name} = {code}, in {(values == value).mean():.1%} of rows"
+    if np.isnan(value):
+        return f"{source.name} is missing"
+    spell = date_text if source.form == "date" else "{:,.10g}".format
+    return f"{source.name} = {spell(round(value, 3))}, median {spell(round(values.median(), 3))}"

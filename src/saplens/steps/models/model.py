@@ -1,0 +1,148 @@
+"""A trained model as Python users see it, and the step that makes one."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from saplens.definitions import TableDefinition
+from saplens.errors import SaplensError
+from saplens.models.recipe import Recipe
+from saplens.models.rows import Rows
+from saplens.models.saving import Description, RowChoice, write_model
+from saplens.models.training import Trained, key_fields, train
+from saplens.reports import models as report
+from saplens.reports.workbook.writing import replacing
+from saplens.results import TableProfile
+from saplens.settings import Options
+from saplens.steps.job import Job
+from saplens.steps.models.gathering import layout_of, only_table
+from saplens.steps.models.predicting import predicted_frame
+from saplens.steps.profiling import profile_table
+
+
+class Model:
+    def __init__(self, trained: Trained, description: Description) -> None:
+        self._trained = trained
+        self.description = description
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.summary}>"
+
+    @property
+    def summary(self) -> str:
+        return report.headline(self._trained)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.description.recipe
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """Fitted to all training rows. It reads a DataFrame of the table's columns."""
+        if self._trained.learned.pipeline is None:
+            raise SaplensError("Statistics are no model: there is nothing to save or predict with.")
+        return self._trained.learned.pipeline
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Held out, by metric."""
+        standing = self._trained.learned.model
+        return standing.scores if standing else {}
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        standing = self._trained.learned.baseline
+        return standing.scores if standing else {}
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        return report.leaderboard(self._trained)
+
+    @property
+    def features(self) -> pd.DataFrame:
+        return report.features(self._trained)
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        return report.left_out(self._trained)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(report.remarks(self._trained))
+
+    @cached_property
+    def details(self) -> dict[str, pd.DataFrame]:
+        """The report's other sheets by name, such as "Importances". Worked out on first use."""
+        return {each.name: each.table for each in self._trained.exhibits}
+
+    @property
+    def X(self) -> pd.DataFrame:
+        """The training rows, indexed by their position in the table."""
+        return self._trained.problem.examples.rows
+
+    @property
+    def y(self) -> Any:
+        return self._trained.problem.examples.y
+
+    @property
+    def groups(self) -> Any:
+        """Each training row's document, or None where every row is its own."""
+        return self._trained.problem.examples.groups
+
+    def predict(
+        self, source: object, table: str | None = None, dictionary: object = None, **options: Any
+    ) -> pd.DataFrame:
+        return predicted_frame(self, source, table, dictionary, Options.of(**options))
+
+    def save(self, path: str | Path) -> Path:
+        with replacing(Path(path)) as file:
+            write_model(file, self.description, self.pipeline)
+        return Path(path)
+
+    def to_excel(self, path: str | Path) -> Path:
+        return report.write_report(self._trained, path)
+
+
+def model_of(
+    recipe: Recipe, source: object, dictionary: object, options: Options, splitter: object = None
+) -> Model:
+    with Job(source, dictionary, for_one_table(options, recipe.table)) as job:
+        table = profile_table(job, only_table(job, recipe.table))
+        return trained_in(job, table, recipe, splitter)
+
+
+def for_one_table(options: Options, table: str) -> Options:
+    """A filter is meant for the model's own table: those joined to it lack its fields."""
+    if not table or not options.where:
+        return options
+    return replace(options, where=None, filters={table: options.condition(table) or ""})
+
+
+def trained_in(job: Job, table: TableProfile, recipe: Recipe, splitter: object = None) -> Model:
+    layout = layout_of(job, table, recipe)
+    recipe = recipe.changed(table=table.name)
+    decimals = job.dictionary.currency_decimals()
+    rows = Rows(job.dataset(table.name), layout.lookups, job.dataset, decimals)
+    trained = train(recipe, layout, rows, splitter)
+    condition = job.options.condition(table.name)
+    is_masked = (condition or "") != table.filter
+    chosen = {name: getattr(job.options, name) for name in RowChoice.model_fields}
+    definitions = job.definitions([table.name, *(lookup.table for lookup in layout.lookups)])
+    description = Description(
+        recipe=recipe,
+        rows=RowChoice(**chosen | {"where": None if is_masked else condition}),
+        has_masked_filter=is_masked,
+        key=tuple(key_fields(layout, trained.left_out)),
+        lookups=layout.lookups,
+        definitions=tuple(map(_without_texts, definitions.values())),
+    )
+    return Model(trained, description)
+
+
+def _without_texts(table: TableDefinition) -> TableDefinition:
+    fields = tuple(replace(each, fixed_values=()) for each in table.fields)
+    return replace(table, fields=fields, headings=())
