@@ -25,8 +25,9 @@ PERSONAL = {
         "VNAMC NCHMC ZNME[1-4] MCOD[1-3] MCDD[1-3] MC_(NAME|CITY|STREET)[12]? SORTL BU_SORT[12] "
         "(FIRST|LAST|FULL|SUR|FAMILY|GIVEN|CUSTOMER|VENDOR|EMPLOYEE|CONTACT)_?NAME "
         "VORNAME NACHNAME VERKF EVERK AFNAM WEMPF SACHN "
-        "STRAS ZSTRA STREET STRASSE STR_SUPPL[1-3] HOUSE_NUM[1-3] HAUSN ORT0[12] ZORT[12] CITY[12] "
-        "PSTL[Z2] ZPSTL POST_CODE[1-3] (POSTAL|ZIP|POST)_?CODE PFACH PO_BOX ADDRESS(?!_?(NUM|ID|NO))"
+        "STRAS ZSTRA STREET STRASSE STR_SUPPL[1-3] HOUSE_NUM[1-3] HAUSN PFACH PO_BOX "
+        "ORT0[12] ZORT[12] CITY[12] PSTL[Z2] ZPSTL POST_CODE[1-3] (POSTAL|ZIP|POST)_?CODE "
+        "ADDRESS(?!_?(NUM|ID|NO))"
     ),
     "phone number or e-mail": (
         "TELF[12X] TELNR TELBX TELX1 TELTX (TEL|FAX|MOB)_NUMBER AD_(TL|FX)NMBR1? PHONE TELEFON "
@@ -94,16 +95,16 @@ def names_field(pattern: str, table: str, field: str) -> bool:
 
 class Masking:
     def __init__(self, options: Options) -> None:
-        self._options = options
+        requests = ((options.mask, "masked on request"), (options.unmask, ""))
+        self._requests = [(names, verdict) for names, verdict in requests if names]
 
     def reason(
         self, table: str, field: str, definition: FieldDefinition | None, seen: str = ""
     ) -> str:
         """Why a field is masked, or "". `seen` is what its values gave away."""
-        if any(names_field(each, table, field) for each in self._options.mask):
-            return "masked on request"
-        if any(names_field(each, table, field) for each in self._options.unmask):
-            return ""
+        for names, verdict in self._requests:
+            if any(names_field(name, table, field) for name in names):
+                return verdict
         reason = _reason_by_name(field, definition)
         if reason == NAME_OR_ADDRESS and ORGANISATIONS.fullmatch(table):
             reason = ""

@@ -122,7 +122,7 @@ class ParquetColumns:
         return {statistics.min: group.num_rows - nulls} | ({None: nulls} if nulls else {})
 
     def _read(self, names: Sequence[str], groups: list[int]) -> pa.Table:
-        """A reader is costly for a wide file and cannot be shared, so each thread keeps its last."""
+        """A reader is costly for a wide file and cannot be shared, so each thread keeps one."""
         last = self._workspace.per_thread
         if getattr(last, "owner", None) is not self:
             options = {"read_dictionary": self._encoded, "pre_buffer": False}

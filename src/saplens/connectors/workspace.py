@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import duckdb
     from sqlalchemy import FromClause, Select
 
-Rows = pa.Table | Sequence[Path]  # in memory, or Parquet files of one schema
+Rows: TypeAlias = pa.Table | Sequence[Path]  # in memory, or Parquet files of one schema
 
 PREFIX = "saplens-run-"
 ROWS_PER_GROUP = 500_000

@@ -121,7 +121,7 @@ CHECKS = (
         lambda kind, _: kind is Kind.TEXT,
         lambda values, _: pc.not_equal(pc.utf8_trim_whitespace(values), values),
         breaks_type=False,
-        shape=r"^[\s\pZ]|[\s\pZ]$",
+        shape=r"^[^!-~]|[^!-~]$",
     ),
 )
 

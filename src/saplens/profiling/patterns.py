@@ -7,10 +7,11 @@ can be put to a handful of shapes.
 import re
 import string
 from functools import lru_cache
+from unicodedata import category
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saplens.connectors.dataset import Weights
 from saplens.profiling.stacks import Stack
@@ -19,27 +20,48 @@ LONGEST_PATTERN = 255
 CLASSES = bytes.maketrans(
     (string.digits + string.ascii_letters).encode(), b"9" * 10 + b"X" * len(string.ascii_letters)
 )
-OTHER_LETTERS_AND_DIGITS = r"[^\PL\x00-\x7f]|\pM|[^\PN9]"
 NOTATION = str.maketrans(" ()\t", "bpqT")
 
 
 def shapes_of(stack: Stack) -> tuple[Stack, Weights]:
     """Each column's distinct shapes, and each value's place among them."""
-    values = stack.values
-    if not len(values):
+    if not len(stack.values):
         return stack, stack.counts
+    data, ends = _buffers(stack.values)
+    by_byte = data.tobytes().translate(CLASSES)
+    shapes, places = Stack.regrouped(_strings(by_byte, ends), stack.counts, stack.bounds)
+    if by_byte.isascii():
+        return shapes, places
+    shapes, merged = Stack.regrouped(
+        _other_letters_as_x(shapes.values), shapes.counts, shapes.bounds
+    )
+    return shapes, merged[places]
+
+
+def _other_letters_as_x(shapes: pa.StringArray) -> pa.StringArray:
+    """Letters and digits beyond ASCII. A regex for them takes milliseconds just to compile."""
+    data, ends = _buffers(shapes)
+    beyond = np.flatnonzero(data > 127)
+    is_first_byte = data[beyond] >= 0xC0
+    points = np.frombuffer(data[beyond].tobytes().decode().encode("utf-32-le"), np.uint32)
+    met = pa.array(points).dictionary_encode()
+    is_letter = np.array([category(chr(each))[0] in "LMN" for each in met.dictionary.to_pylist()])
+    of_letter = is_letter[met.indices.to_numpy()][is_first_byte.cumsum() - 1]
+    data = data.copy()
+    data[beyond[of_letter]] = ord("X")
+    surplus = beyond[of_letter & ~is_first_byte]
+    return _strings(np.delete(data, surplus), (ends - surplus.searchsorted(ends)).astype(np.int32))
+
+
+def _buffers(values: pa.StringArray) -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.int32]]:
+    """All the values' UTF-8 bytes, and where each value ends, after a leading 0."""
     _, offsets, data = values.buffers()
     ends = np.frombuffer(offsets, np.int32, len(values) + 1, values.offset * 4)
-    text = data[ends[0] : ends[-1]].to_pybytes().translate(CLASSES)
-    ends = ends - ends[0] if ends[0] else ends
-    by_byte = pa.StringArray.from_buffers(len(values), pa.py_buffer(ends), pa.py_buffer(text))
-    shapes, places = Stack.regrouped(by_byte, stack.counts, stack.bounds)
-    if text.isascii():
-        return shapes, places
-    # The regular expression is far slower, so it sees only the distinct shapes.
-    by_letter = pc.replace_substring_regex(shapes.values, OTHER_LETTERS_AND_DIGITS, "X")
-    shapes, merged = Stack.regrouped(by_letter, shapes.counts, shapes.bounds)
-    return shapes, merged[places]
+    return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0]
+
+
+def _strings(data: object, ends: npt.NDArray[np.int32]) -> pa.StringArray:
+    return pa.StringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(data))
 
 
 @lru_cache(maxsize=4096)

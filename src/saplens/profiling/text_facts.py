@@ -14,7 +14,7 @@ from saplens.conversion import Conversion, Kind
 from saplens.masking import SIGNS
 from saplens.profiling import inference
 from saplens.profiling.checks import CHECKS
-from saplens.profiling.counts import Distinct
+from saplens.profiling.counts import Distinct, only
 from saplens.profiling.patterns import shapes_of
 from saplens.profiling.stacks import Stack
 from saplens.profiling.summary import values_kept
@@ -58,8 +58,7 @@ class TextFacts(NamedTuple):
     def with_shape(self, regex: str) -> Distinct:
         start, end = self.survey.values.bounds[self.number : self.number + 2]
         marks = self.survey.marks[regex][self.survey.places[start:end]]
-        values, counts = self.values
-        return Distinct(values.filter(marks), counts[marks])
+        return only(self.values, pa.array(marks))
 
 
 @dataclass(frozen=True)
@@ -95,9 +94,11 @@ def text_facts(columns: Sequence[Counts]) -> list[TextFacts]:
         values.most_frequent(list(map(values_kept, values.sizes()))),
         shapes.most_frequent([TOP_PATTERNS] * len(columns)),
         rows_by_shape,
+        [survey] * len(columns),
+        range(len(columns)),
         strict=True,
     )
-    return [TextFacts(*each, survey, number) for number, each in enumerate(facts)]
+    return list(map(TextFacts._make, facts))
 
 
 def _marks(shapes: pa.Array) -> dict[str, Marks]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -70,7 +71,7 @@ def _shifted(total: Decimal, shift: int | None) -> str | None:
     return None if shift is None else format(total.scaleb(shift), "f")
 
 
-def _group_sums(tally: Tally) -> list[dict[str, object]]:
+def _group_sums(tally: Tally) -> list[dict[str, Any]]:
     table = tally.values.rename_columns(["amount", "unit", "side"][: tally.values.num_columns])
     amounts, scale = table["amount"], getattr(table["amount"].type, "scale", 0)
     weights = pa.repeat(1, len(table)) if tally.counts is None else pa.array(tally.counts)

@@ -32,7 +32,9 @@ def tables(run: Run) -> pd.DataFrame:
         )
         for t in run.tables
     )
-    failed = ((f.table, "", None, 0, 0, {}, {}, "", False, (), f.reason) for f in run.failures)
+    failed: list[tuple[object, ...]] = [
+        (f.table, "", None, 0, 0, {}, {}, "", False, (), f.reason) for f in run.failures
+    ]
     header = "table description rows columns findings clients set_aside filter sampled notes error"
     return frame(header, [*profiled, *failed]).astype({"rows": "Int64"})
 
