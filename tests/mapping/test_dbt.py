@@ -138,10 +138,10 @@ def test_amounts_are_shifted_by_the_currency_of_header_and_company_code(demo, de
 def test_planted_faults_are_the_only_warnings(demo):
     assert demo.warned == {
         "stg_vbap_key",
-        "stg_vbak_sd_document_category_accepted_values",
+        "stg_vbak_sales_document_category_accepted_values",
         "stg_vbak_sold_to_party_in_stg_kna1",
         "stg_vbap_material_number_in_stg_mara",
-        "stg_zvisit_customer_in_stg_kna1",
+        "stg_zvisit_visited_customer_in_stg_kna1",
     }
 
 

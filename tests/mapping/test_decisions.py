@@ -6,13 +6,17 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import saplens
-from saplens.reports.workbook import HEADER_ROW
+from saplens.reports.workbook import HEADER_ROW, write_sheets
 from saplens.steps import decisions as steps
 from saplens.steps.api import Profile
 from saplens.steps.decisions import dropped_columns, holds_new_decisions, pick_up
-from saplens.store.decisions import DecisionFile
+from saplens.steps.mapping import sheet_for_new_run
+from saplens.store.decisions import Decision, DecisionFile
+from saplens.store.decisions_merge import Merged
 from tests.mapping.helpers import decided, edit, profile, read, reverse_rows, run_again
 from tests.postgres import missing
 
@@ -142,6 +146,16 @@ def test_a_rearranged_sheet_gives_the_same_decisions(run, out, workbook, rearran
     assert decided(out) == {"T-A": ("", "", "stays"), "T-B": ("drop", "", "")}
 
 
+def test_a_failed_lookup_clears_nothing(run, out, workbook):
+    edit(workbook, {"T-A": DROP, "T-B": DROP})
+    edit(
+        run_again(run, out),
+        {"T-B": {"Decision": None}},
+        lambda sheet: sheet.cell(HEADER_ROW + 1, 7, "#N/A"),
+    )
+    assert dropped_columns(out) == {("T", "A")}
+
+
 def test_a_copy_saved_beside_the_workbook_counts(out, workbook):
     edit(workbook, {"T-B": DROP}, save_as=workbook.with_name("profile v2.xlsx"))
     assert dropped_columns(out) == {("T", "B")}
@@ -197,10 +211,30 @@ def test_overrule_lets_the_copy_win(run, out, conflict, tmp_path):
     assert (row["Comment"], row["Attention"]) == ("theirs", "")
 
 
-def test_a_workbook_restores_lost_decisions(run, out, workbook, tmp_path):
+def test_a_workbook_restores_lost_decisions(run, out, workbook):
     edit(workbook, {"T-A": {"Decision": "drop", "Target Name": "mine"}})
-    saplens.import_mapping(run_again(run, out), tmp_path / "elsewhere")
-    assert decided(tmp_path / "elsewhere") == {"T-A": ("drop", "mine", "")}
+    newest = run_again(run, out)
+    DecisionFile(out).path.unlink()
+    saplens.import_mapping(newest, out)
+    assert decided(out) == {"T-A": ("drop", "mine", "")}
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(
+        st.text() | st.sampled_from(["_x000D_", "<r>a</r>", "a\r\nb", "\uffff"]),
+        min_size=4,
+        max_size=4,
+    )
+)
+def test_no_comment_comes_back_as_an_edit(run, tmp_path_factory, comments):
+    out = tmp_path_factory.mktemp("out")
+    keys = [("T", column.field) for column in run.tables[0].columns]
+    DecisionFile(out).save(
+        {key: Decision(*key, comment=text) for key, text in zip(keys, comments, strict=True)}
+    )
+    path = write_sheets(out / "mapping.xlsx", [sheet_for_new_run(run, out)])
+    assert saplens.import_mapping(path, out) == Merged()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import saplens
 from saplens.connectors import local
 from saplens.conversion import Kind
 from saplens.definitions import FieldDefinition
@@ -31,6 +32,7 @@ COLUMNS = {
     "LOEVM": ("XFELD 1", [" "] * ROWS),
     "SPERR": ("XFELD 1", ["X"] + [""] * (ROWS - 1)),
     "LOEKZ": ("XFELD 1", ["L", "S", "", ""] * (ROWS // 4)),
+    "ERDAT": ("DATS 8", ["20240101"] * ROWS),
     "NAME1": ("CHAR 35", ["Hidden Trading"] * ROWS),
     "LONG": ("CHAR 2", ["ABCDE", "A"] * (ROWS // 2)),
     "BIG": ("DEC 3 1", [Decimal("12345.678"), Decimal("-0.678")] * (ROWS // 2)),
@@ -65,6 +67,7 @@ def whole(tmp_path_factory):
         ("LOEVM", "constant", "keep", "boolean"),
         ("SPERR", "in use", "keep", "boolean"),
         ("LOEKZ", "in use", "keep", "varchar(1)"),
+        ("ERDAT", "constant", "keep", "date"),
         ("LONG", "in use", "keep", "varchar(5)"),
         ("BIG", "in use", "keep", "decimal(8,3)"),
     ],
@@ -90,6 +93,17 @@ def test_a_filter_drops_nothing(tmp_path):
     filtered = mapping(tmp_path, where="CODE = 'C1'")
     assert filtered.verdict["RARE"] == "never filled"
     assert filtered.kept.all()
+
+
+@pytest.mark.parametrize(
+    ("amounts", "conversion"),
+    [("stored", "currency shift by VBAK-WAERK"), ("displayed", "not shifted")],
+)
+def test_displayed_amounts_are_not_shifted_again(demo_url, tmp_path, amounts, conversion):
+    path = tmp_path / "VBAK.csv"
+    path.write_text("MANDT,VBELN,NETWR,WAERK\n100,1,1250.00,JPY\n")
+    result = saplens.profile(path, dictionary=demo_url, amounts=amounts, out=tmp_path)
+    assert result.mapping.set_index("field").conversion["NETWR"].startswith(conversion)
 
 
 def test_an_empty_table_is_not_judged(tmp_path):

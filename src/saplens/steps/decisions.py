@@ -100,15 +100,16 @@ def import_mapping(
     """
     workbook, out = Path(workbook), Path(out)
     rows = read_rows(workbook)
-    merged = pick_up(out)[1]
-    if not overrule and workbook.resolve() in map(Path.resolve, _stored_workbooks(out)):
-        return merged
     file = DecisionFile(out)
+    everything = not file.path.exists()  # then the decisions that it showed are news too
+    merged = pick_up(out)[1]
+    is_picked_up = workbook.resolve() in map(Path.resolve, _stored_workbooks(out))
+    if is_picked_up and not (overrule or everything):
+        return merged
     with file.locked():
         decisions = file.load()
-        everything = not file.path.exists()  # then the decisions that it showed are news too
         edits = [edit for row in rows for edit in row.edits({}, everything)]
-        merged += merge(decisions, edits, workbook.name, overrule or everything)
+        merged += merge(decisions, edits, workbook.name, overrule)
         file.save(decisions)
     return merged
 

@@ -1,5 +1,6 @@
 """A stored run and its decisions as a dbt project or as DDL."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from saplens.settings import DEFAULT_OUT, Options
 from saplens.steps.mapping import decided_design
 from saplens.store.runs import LATEST, RunStore
 from saplens.store.text_files import write_whole
+from saplens.wording import listed
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,21 @@ def _designed(
     if not any(table.kept for table in tables):
         raise SaplensError(f"Run {run.id} has no column to keep, so there is nothing to export.")
     warnings += [f"{each.table} is left out, as its profile failed." for each in run.failures]
-    for table in tables:
-        if stored := [c.field for c in table.kept if c.target.rule is Rule.STORED_AMOUNT]:
-            warnings.append(
-                f"{table.profile.name}: no currency was found for {', '.join(stored)}, so yen and"
-                " the like stay as stored. Profile it with the table that holds its currency."
-            )
+    warnings += [each for table in tables for each in _doubts_about_amounts(table)]
     return run, tables, warnings
+
+
+def _doubts_about_amounts(table: TableDesign) -> Iterator[str]:
+    if stored := [each.field for each in table.kept if each.target.rule is Rule.STORED_AMOUNT]:
+        yield (
+            f"{table.profile.name}: no currency was found for {listed(stored)}, so yen and the"
+            " like stay as stored. Add the table that holds it, such as T001, to the source."
+        )
+    if table.profile.amounts == "unknown" and any(each.target.currency for each in table.kept):
+        yield (
+            f"{table.profile.name}: its amounts are taken to be as SAP stores them, and shifted."
+            " If the file holds them as displayed, profile it with --amounts displayed."
+        )
 
 
 def _summary(path: Path, tables: list[TableDesign], warnings: list[str]) -> Export:

@@ -12,6 +12,8 @@ from saplens.reports.mapping.sheet import mapping_sheet
 from saplens.reports.workbook import Sheet
 from saplens.results import Run
 from saplens.steps.decisions import current_decisions, pick_up
+from saplens.store.decisions import DecisionFile
+from saplens.store.decisions_merge import describe
 from saplens.store.runs import RunStore
 from saplens.wording import counted
 
@@ -69,7 +71,9 @@ def refuse_if_edited(workbook: Path) -> None:
 
 def latest_status(out: Path) -> Status:
     tables, problems = decided_design(RunStore(out).load(), out)
+    stored = DecisionFile(out).load().values()  # with the tables of other runs
+    problems += [describe(decision, each) for decision in stored for each in decision.unapplied]
     columns = [column for table in tables for column in table.columns]
     kept = sum(column.kept for column in columns)
     decided = sum(bool(column.decided.decision) for column in columns)
-    return Status(len(columns), kept, decided, tuple(problems))
+    return Status(len(columns), kept, decided, tuple(dict.fromkeys(problems)))

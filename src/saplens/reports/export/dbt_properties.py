@@ -40,7 +40,7 @@ def sources_yaml(sources: Mapping[str, str], tables: Sequence[TableDesign]) -> s
 def model_yaml(table: TableDesign, joins: Sequence[Join], models: Mapping[str, TableDesign]) -> str:
     """`joins` are those of which `table` is the child."""
     references: dict[str, list[Node]] = {}
-    for join in joins:
+    for join in {(each.field, each.parent): each for each in joins}.values():  # one per test name
         if join.parent in models and (test := _reference(join, table, models[join.parent])):
             references.setdefault(join.field, []).append(test)
     columns = [

@@ -7,7 +7,14 @@ from dataclasses import dataclass, replace
 from saplens.connectors.selection import CLIENT_FIELDS
 from saplens.profiling.joins.currency import unit_source
 from saplens.reports.mapping.names import claim, final_names, proposed_names, slug
-from saplens.reports.mapping.targets import Rule, Target, is_amount, is_key, target_of
+from saplens.reports.mapping.targets import (
+    Rule,
+    Target,
+    displayed_amount,
+    is_amount,
+    is_key,
+    target_of,
+)
 from saplens.reports.mapping.verdicts import Judgement, judge
 from saplens.results import ColumnProfile, Join, Run, TableProfile
 from saplens.store.decisions import DROP, KEEP, LONGEST_NAME, Decision, Decisions
@@ -38,7 +45,7 @@ class ColumnDesign:
     @property
     def description(self) -> str:
         origin = f"{self.profile.table}-{self.field}"
-        if self.target.rule in (Rule.AMOUNT, Rule.STORED_AMOUNT):
+        if is_amount(self.profile):
             origin += f", {self.target.conversion}"
         label = self.profile.business_name
         return f"{f'{label} ({origin})' if label else origin}\n{self.decided.comment}".strip()
@@ -135,6 +142,14 @@ def _joins_within_two_steps(table: str, joins: Mapping[str, Sequence[Join]]) -> 
     return [join for name in near for join in joins.get(name, ())]
 
 
+def _target(table: TableProfile, column: ColumnProfile, joins: Sequence[Join]) -> Target:
+    if not is_amount(column):
+        return target_of(column)
+    if table.amounts == "displayed":
+        return displayed_amount(column)
+    return target_of(column, unit_source(table, column.field, joins))
+
+
 def _columns(
     table: TableProfile, decisions: Decisions, joins: Sequence[Join]
 ) -> tuple[ColumnDesign, ...]:
@@ -154,7 +169,6 @@ def _columns(
                 f'The Target Name "{wanted}" is a duplicate: {owners[wanted.lower()]} has it,'
                 f' so {field} is "{names[field]}" until you rename one of them.'
             )
-        currency = unit_source(table, field, joins) if is_amount(column) else None
-        judgement, target = judge(table, column, dropped), target_of(column, currency)
+        judgement, target = judge(table, column, dropped), _target(table, column, joins)
         designs.append(ColumnDesign(column, judgement, decided[field], names[field], target, clash))
     return tuple(designs)

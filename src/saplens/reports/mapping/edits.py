@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
+from warnings import catch_warnings
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -15,6 +17,7 @@ from saplens.store.decisions_merge import Edit
 SHEET = "Mapping"
 TABLE, FIELD, WRITTEN_WITH = "Table", "Field", "Written With"
 FORMAT = 1
+HEADINGS_WITHIN = 1000  # rows
 
 History = Mapping[tuple[str, str, Cell], Sequence[str]]  # fingerprints of a cell's edits, in order
 
@@ -47,6 +50,11 @@ class Row:
     baseline: Baseline
     cells: Mapping[Cell, str]
 
+    @property
+    def clears_a_decision(self) -> bool:
+        decided = zip(VALUE_CELLS, self.baseline.decided, strict=True)
+        return any(before and self.cells.get(cell) == "" for cell, before in decided)
+
     def edits(self, history: History, everything: bool = False) -> Iterator[Edit]:
         """Cells changed since `history` ends. `everything` adds the decisions that were shown."""
         table, field, name, decided, shown = self.baseline
@@ -58,19 +66,38 @@ class Row:
                 if not own:
                     continue
                 value = ""  # back to the proposal, which is no decision
-            if fingerprint(value) != (own[-1] if own else written_with) or (everything and value):
-                yield Edit(table, field, cell, value, written_with, own, tuple(shown))
+            before = "" if everything else written_with
+            if fingerprint(value) != (own[-1] if own else before):
+                yield Edit(table, field, cell, value, before, own, tuple(shown))
         cleared = shown and self.cells.get(Cell.ATTENTION) == ""
         if cleared and (table, field, Cell.ATTENTION) not in history:
             yield Edit(table, field, Cell.ATTENTION, "", shown=tuple(shown))
 
 
+@dataclass(frozen=True)
+class Grid:
+    """A sheet's rows below its headings, as texts by heading."""
+
+    sheet: str
+    first_row: int  # as Excel counts
+    positions: Mapping[str, int]
+    records: Sequence[dict[str, str]]
+
+
 def read_rows(path: Path) -> list[Row]:
-    records = _records(path)
-    own = [_baseline(record[WRITTEN_WITH], path) for record in records]
+    grid = _grid(path)
+    rows = _rows(grid, path)
+    if any(row.clears_a_decision for row in rows) and path.suffix.lower() in (".xlsx", ".xlsm"):
+        _forget_failed_formulas(grid, path)
+        return _rows(grid, path)
+    return rows
+
+
+def _rows(grid: Grid, path: Path) -> list[Row]:
+    own = [_baseline(record.get(WRITTEN_WITH, ""), path) for record in grid.records]
     baselines = {(each.table, each.field): each for each in own if each}
     rows = []
-    for record, baseline in zip(records, own, strict=True):
+    for record, baseline in zip(grid.records, own, strict=True):
         cells = {cell: record[cell] for cell in Cell if cell in record}
         if Cell.DECISION in cells:
             cells[Cell.DECISION] = cells[Cell.DECISION].lower()
@@ -84,39 +111,52 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _records(path: Path) -> list[dict[str, str]]:
-    """The rows below the headings, on the Mapping sheet or on whichever it was renamed to."""
+def _grid(path: Path) -> Grid:
+    """The Mapping sheet, or whichever it was renamed to."""
     needed = (TABLE, FIELD, WRITTEN_WITH)
     wanted = {heading.lower(): heading for heading in (*needed, *Cell)}
-    for sheet in _sheets(path):
-        rows = iter(sheet)
-        for row in rows:
+    for name, rows in _sheets(path):
+        for number, row in enumerate(rows[:HEADINGS_WITHIN], 1):
             headings = [wanted.get(str(value).strip().lower()) for value in row]
-            if Cell.DECISION in headings or WRITTEN_WITH in headings:
-                break
-        else:
-            continue
-        if missing := [heading for heading in needed if heading not in headings]:
-            raise SaplensError(
-                f"The {SHEET} sheet of {path} has lost its column {missing[0]}, so its edits cannot"
-                " be told from proposals. Copy them into a workbook that has all its columns."
-            )
-        at = {heading: headings.index(heading) for heading in headings if heading}
-        return [{heading: _text(row[index]) for heading, index in at.items()} for row in rows]
+            if WRITTEN_WITH not in headings and {Cell.DECISION, FIELD} - set(headings):
+                continue
+            if missing := [heading for heading in needed if heading not in headings]:
+                raise SaplensError(
+                    f"The {SHEET} sheet of {path} has lost its column {missing[0]}, so its edits"
+                    " cannot be told from proposals. Copy them into a workbook that has it."
+                )
+            at = {heading: headings.index(heading) for heading in headings if heading}
+            records = [{h: _text(each[index]) for h, index in at.items()} for each in rows[number:]]
+            return Grid(name, number + 1, at, records)
+        if name == SHEET and rows:
+            raise SaplensError(f"The {SHEET} sheet of {path} has lost its headings. Put them back.")
     raise NoMappingError(f"{path} has no {SHEET} sheet. Give a workbook that saplens wrote.")
 
 
-def _sheets(path: Path) -> Iterator[Sequence[Sequence[object]]]:
+def _sheets(path: Path) -> Iterator[tuple[str, Sequence[Sequence[object]]]]:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            for name in sorted(workbook.sheet_names, key=lambda name: name != SHEET):
-                if name == SHEET or SHEET not in workbook.sheet_names:
-                    yield workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in [SHEET] if SHEET in workbook.sheet_names else workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                yield name, sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise SaplensError(
             f"Cannot read {path} as a workbook: {cause}. Save it as .xlsx, without a password."
         ) from None
+
+
+def _forget_failed_formulas(grid: Grid, path: Path) -> None:
+    """Calamine reads #N/A as an empty cell, but a lookup that found nothing clears no decision."""
+    from openpyxl import load_workbook
+
+    width = max(grid.positions.values()) + 1
+    with catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True)) as workbook:
+        rows = workbook[grid.sheet].iter_rows(grid.first_row, max_col=width)
+        for record, row in zip(grid.records, rows, strict=False):
+            for cell in VALUE_CELLS:
+                if record.get(cell) == "" and row[grid.positions[cell]].data_type in ("e", "f"):
+                    del record[cell]
 
 
 def _text(value: object) -> str:

@@ -20,7 +20,7 @@ COLUMNS = (
         f"How the column is used. Sparse is filled in under {SPARSE_SHARE:.0%} of rows.",
         tones=MUTED,
     ),
-    Column("Evidence", "The counts behind the verdict.", width=48),
+    Column("Evidence", "The counts behind the verdict.", width=58),
     Column("Proposal", "What holds until somebody decides.", tones=MUTED),
     Column(Cell.DECISION, "keep or drop; overrides Proposal.", editable=True, choices=(KEEP, DROP)),
     Column(Cell.TARGET_NAME, "Clear it to return to the proposed name.", editable=True),

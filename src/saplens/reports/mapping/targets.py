@@ -1,6 +1,6 @@
 """The type that a column gets in the warehouse, and the conversion that takes it there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 
@@ -41,6 +41,7 @@ class Rule(StrEnum):
     TIME = "invalid times to NULL"
     NUMBER = "to a number"
     AMOUNT = "currency shift"
+    DISPLAYED_AMOUNT = "not shifted, as the source holds it as displayed"
     STORED_AMOUNT = "not shifted, as its currency was not found"
 
 
@@ -87,6 +88,11 @@ def target_of(column: ColumnProfile, currency: UnitSource | None = None) -> Targ
     if column.kind is Kind.DIGITS and declared:
         return Target(Base.TEXT, Rule.DIGITS, length)
     return Target(Base.TEXT, Rule.KEY if is_key(column) else Rule.TEXT, length)
+
+
+def displayed_amount(column: ColumnProfile) -> Target:
+    target = _number(column, None)
+    return replace(target, rule=Rule.DISPLAYED_AMOUNT) if target.base is Base.DECIMAL else target
 
 
 def is_key(column: ColumnProfile) -> bool:

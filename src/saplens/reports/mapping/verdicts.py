@@ -4,6 +4,7 @@ from collections.abc import Set
 from enum import StrEnum
 from typing import NamedTuple
 
+from saplens.profiling.load_design import Role, role_of
 from saplens.reports.mapping.targets import is_checkbox
 from saplens.results import ColumnProfile, TableProfile
 from saplens.store.decisions import DROP, KEEP
@@ -79,6 +80,11 @@ def _reason_to_keep(
         return "part of the key"
     if is_checkbox(column):
         return "a checkbox"
+    role = role_of(column)
+    if role is Role.DELETED:
+        return "a deletion flag"
+    if role and column.filled:
+        return "loads by date may need it"
     if table.filter_digest or table.filter:
         return "the run's filter left rows out"
     if verdict is Verdict.NEVER_FILLED:
