@@ -11,6 +11,7 @@ from python_calamine import CalamineWorkbook
 
 from saplens.errors import SaplensError
 from saplens.reports.workbook import (
+    PERCENT,
     Chart,
     Column,
     Link,
@@ -96,6 +97,12 @@ def test_no_decimal_loses_a_digit(tmp_path_factory, numbers):
     assert list(map(Decimal, as_excel_shows)) == decimals
 
 
+def test_only_all_is_100_percent_and_only_none_is_0(tmp_path):
+    path = write_sheets(tmp_path / "a.xlsx", [one_column([0, 1e-6, 0.99999, 1], format=PERCENT)])
+    cells = openpyxl.load_workbook(path)["Data"]["A"][8:]
+    assert [cell.number_format for cell in cells] == ["0.0%", '"<0.1%"', '">99.9%"', "0.0%"]
+
+
 @pytest.mark.parametrize("character", ["x", "😀"])
 def test_a_text_too_long_for_a_cell_says_so(tmp_path, character):
     [text] = read_back(tmp_path / "a.xlsx", [character * 40_000])
@@ -135,8 +142,8 @@ def test_a_table_is_ready_to_filter_edit_and_print(tmp_path):
 def test_a_sparkline_reads_its_own_row_so_that_sorting_keeps_it_right(tmp_path):
     path = write_sheets(tmp_path / "a.xlsx", [one_column([Sparkline([1, 2, 3]), None])])
     places = re.findall(r"<xm:f>Data!(.*?)</xm:f><xm:sqref>(.*?)<", xml_of(path, "worksheets"))
-    assert places == [("B9:D9", "A9"), ("B10:D10", "A10")]
-    assert openpyxl.load_workbook(path)["Data"].auto_filter.ref == "A8:D10"
+    assert places == [("B9:E9", "A9"), ("B10:E10", "A10")]
+    assert openpyxl.load_workbook(path)["Data"].auto_filter.ref == "A8:E10"
 
 
 def test_block_characters_stand_in_for_very_many_sparklines(tmp_path, monkeypatch):

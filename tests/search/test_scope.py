@@ -5,6 +5,7 @@ import pytest
 
 import saplens
 from saplens.errors import SaplensError
+from tests.postgres import PASSWORD
 
 
 def listed(*arguments, **keywords):
@@ -102,3 +103,14 @@ def test_the_tables_command_says_how_many_there_are(demo_url, saplens_command):
     done = saplens_command("tables", demo_url, "VB*", "--limit", 1, "--format", "csv")
     assert len(list(csv.DictReader(done.stdout.splitlines()))) == 1
     assert done.stderr.startswith("1 of 2 tables.")
+
+
+def test_postgresql_gives_the_same_answers_and_keeps_its_password(
+    postgres_demo_url, demo_url, tmp_path
+):
+    near = listed(postgres_demo_url, near="BSEG")["relation"]
+    assert dict(near) == dict(listed(demo_url, near="BSEG")["relation"])
+    assert saplens.describe("BSEG", postgres_demo_url).equals(saplens.describe("BSEG", demo_url))
+    found = saplens.find("payment terms", postgres_demo_url, out=tmp_path)
+    assert PASSWORD.encode() not in (tmp_path / "search.duckdb").read_bytes()
+    assert found.equals(saplens.find("payment terms", demo_url, out=tmp_path))

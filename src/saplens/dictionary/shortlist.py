@@ -26,7 +26,7 @@ DELIVERY_CLASSES = {
     "W": "system",
     "L": "temporary",
 }
-CUSTOM_PREFIXES = ("Y", "Z", "/BIC/", "T9", "PA9", "PB9", "HRP9")
+CUSTOM_PREFIXES = ("Y", "Z", "/BIC/", "BIC_", "_BIC_", "T9", "PA9", "PB9", "HRP9")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def shortlist(
             rows=estimates.get(spelled) if spelled else None,
             delivery_class=header.get("CONTFLAG", ""),
             table_class=header.get("TABCLASS", ""),
-            custom=name_key(name).startswith(tuple(map(name_key, CUSTOM_PREFIXES))),
+            custom=name.startswith(CUSTOM_PREFIXES),
             in_source=spelled is not None,
             referenced_by=references[name],
             relation=relations.get(name, ""),

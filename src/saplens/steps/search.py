@@ -130,7 +130,7 @@ def _signature(lookup: Lookup) -> str:
         return ""
     place = str(lookup.dictionary).removeprefix("sqlite:///")
     if "://" in place:
-        state: object = re.sub(r"(?i):[^/].*@|(pwd|password)=[^;&]*", "", unquote(place))
+        state: object = re.sub(r"(?i):(?!//).*@|(pwd|password)=[^;&]*", "", unquote(place))
     else:
         root = Path(place).expanduser().resolve()
         entries = root.glob("*") if root.is_dir() else [root]

@@ -9,6 +9,8 @@ from saplens.reports.workbook import Cell, Column, Sheet
 from saplens.reports.workbook.metadata import IN_FRONT, in_front
 
 UNMATCHED = "Unmatched Fields"
+DATE_WIDTH = 28  # dates keep their own format, which may spell out the month
+TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
 
 
 def enriched_sheet(grid: Grid, layout: Layout, fields: Fields) -> Sheet:
@@ -16,7 +18,12 @@ def enriched_sheet(grid: Grid, layout: Layout, fields: Fields) -> Sheet:
     order = (layout.field_column, *layout.columns)
     headers = [None] * len(grid[0]) if layout.header is None else grid[layout.header]
     columns = [
-        Column(text_of(headers[index]) or (f"Column {index + 1}" if position else "Field"))
+        Column(
+            text_of(headers[index]) or (f"Column {index + 1}" if position else "Field"),
+            width=DATE_WIDTH
+            if any(isinstance(grid[row][index], date) for row in layout.rows)
+            else None,
+        )
         for position, index in enumerate(order)
     ]
     rows = []
@@ -45,6 +52,7 @@ def unmatched_names(grid: Grid, layout: Layout, fields: Fields) -> tuple[str, ..
         for values in own
         if (name := text_of(values[layout.field_column]))
         and not fields.named(name)
+        and name.lower() not in TOTALS
         and (" " not in name or any(text_of(values[index]) for index in layout.columns))  # a footer
     )
     return tuple(dict.fromkeys(names))
@@ -56,5 +64,5 @@ def unmatched_sheet(names: Sequence[str], fields: Fields) -> Sheet:
         UNMATCHED,
         f"Not in the dictionary's {fields.table.name}",
         (Column("Field", width=32), Column("Hint", width=60)),
-        [(name, closest(name, known).strip() or None) for name in names],
+        [(name, closest(name, known).strip() or "No field has a similar name.") for name in names],
     )

@@ -12,7 +12,7 @@ from xlsxwriter.workbook import Workbook
 from xlsxwriter.worksheet import Worksheet
 
 from saplens.reports.workbook import theme
-from saplens.reports.workbook.sheets import HEADER_ROW, Cell, Link, Sparkline
+from saplens.reports.workbook.sheets import HEADER_ROW, PERCENT, Cell, Link, Sparkline
 
 EXCEL_DIGITS = 15
 EXCEL_TEXT = 32_767  # in UTF-16 units
@@ -88,6 +88,7 @@ class Pen:
     def __init__(self, book: Workbook, tabs: Mapping[str, str], look: Mapping[str, Any]) -> None:
         self._book, self._tabs, self._look = book, tabs, look
         self._formats: dict[str, Format] = {}
+        self._is_share = look.get("num_format") == PERCENT
 
     def restyled(self, **look: Any) -> "Pen":
         return Pen(self._book, self._tabs, {**self._look, **look})
@@ -109,8 +110,18 @@ class Pen:
             sheet.write_string(row, column, stored, self.format())
         elif isinstance(stored, date | time):
             sheet.write_datetime(row, column, stored, self.format(number_format))
+        elif self._is_share and (0 < stored < 0.0005 or 0.9995 <= stored < 1):
+            # One bad row in a million must not be rounded away.
+            nearly = self._special('"<0.1%"' if stored < 0.5 else '">99.9%"')
+            sheet.write_number(row, column, stored, nearly)
         else:
             sheet.write_number(row, column, stored, self.format(number_format))
+
+    def _special(self, number_format: str) -> Format:
+        """A format that overrules the column's own."""
+        if number_format not in self._formats:
+            self._formats[number_format] = self.restyled(num_format=number_format).format()
+        return self._formats[number_format]
 
     def _link(self, sheet: Worksheet, row: int, column: int, link: Link) -> None:
         if link.sheet not in self._tabs:

@@ -212,7 +212,7 @@ IN_DETAIL = (
     *_group(
         "Type",
         Figure(
-            Column("% Conforming", "Filled rows that fit the documented type.", "0.00%"),
+            Column("% Conforming", "Filled rows that fit the documented type.", PERCENT),
             attrgetter("conforming_share"),
         ),
         Figure(

@@ -1,6 +1,7 @@
 """The sheets with several rows per column: Values, Patterns, Totals and Findings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 
@@ -13,7 +14,7 @@ TOP_VALUES, TOP_PATTERNS, AT_LEAST = 20, 10, 3
 ROW_BUDGET = 100_000  # with thousands of columns, each gets fewer rows
 FINDINGS = "Findings"
 BLANK = "(blank)"
-NAME = Column("Business Name", width=36)
+NAME = Column("Business Name", width=40)
 WHERE = (Column("Table", divides=True), Column("Field", divides=True), NAME)
 SEVERITY_TONES = {"Error": Tone.BAD, "Warning": Tone.WARNING, "Info": Tone.MUTED}
 SIDES = {"S": "Debit", "H": "Credit"}
@@ -110,16 +111,21 @@ def totals_sheet(run: Run) -> Sheet:
 def _total_row(column: ColumnProfile, total: Total) -> Row:
     amount: Cell = None if total.total is None else Decimal(total.total)
     remark = f"Unreliable: {column.unreliable}" if column.unreliable else None
-    if total.total is None:
+    if total.total is None and not total.unit:
+        remark = "No total: these rows have no currency or unit."
+    elif total.total is None:
         remark = "No total: say with --amounts whether the file holds stored or displayed amounts."
     side = SIDES.get(total.side, total.side) or None
     return *_where(column), total.unit or BLANK, side, total.rows, amount, remark
 
 
 def by_urgency(run: Run) -> list[Finding]:
-    """Errors first; within a severity, in the order of tables and fields."""
+    """Errors, then warnings, each by rows affected; then the rest, in the order of the tables."""
     order = list(Severity)
-    return sorted(run.findings, key=lambda finding: order.index(finding.severity))
+    return sorted(
+        run.findings,
+        key=lambda f: (order.index(f.severity), 0 if f.severity is Severity.INFO else -f.count),
+    )
 
 
 def _example(value: str) -> str:
@@ -137,10 +143,10 @@ def findings_sheet(run: Run) -> Sheet:
             Column("Severity", meaning, tones=SEVERITY_TONES),
             Column("Table"),
             Column("Field"),
-            NAME,
+            replace(NAME, wrap=True),
             Column("Finding", wrap=True),
             Column("Rows", "The rows affected."),
-            Column("Examples", "Values or keys as SAP stores them.", wrap=True, width=44),
+            Column("Examples", "Values or keys as SAP stores them.", wrap=True, width=52),
             Column("Check", "The rule's name, for filtering."),
         ),
         [

@@ -65,7 +65,7 @@ def write_heading(canvas: Canvas, content: Sheet | Page, widths: Sequence[float]
 
 def height_of(cells: Sequence[tuple[Cell, float]]) -> float:
     """The height that wrapped values need in their widths. Excel doesn't fit merged cells."""
-    lines = max(_lines(shown(value), math.floor(width * 1.12)) for value, width in cells)
+    lines = max(_lines(shown(value), math.floor(width * 1.18)) for value, width in cells)
     return min(TALLEST_ROW, LINE * (lines - 1) + ROW)
 
 

@@ -7,7 +7,7 @@ from saplens.reports.workbook.sheets import PLAIN, Column, Row, Sheet
 
 RANGE_NAME = "COL_METADATA"
 IN_FRONT = (
-    Column("Business Name", "The field's description in SAP's dictionary.", width=36),
+    Column("Business Name", "The field's description in SAP's dictionary.", width=40),
     Column("Key Flag", "X for a field of the primary key.", align="center", width=8),
     Column("Lookup Table", "The check table that lists the field's allowed values."),
 )

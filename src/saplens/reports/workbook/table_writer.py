@@ -86,7 +86,8 @@ def _write_column(canvas: Canvas, content: Sheet, index: int) -> float:
     sheet, column = canvas.sheet, content.columns[index]
     values = layout.values_in(content.rows, index)
     align = layout.alignment(column, values)
-    margin = {"indent": 1} if align == "right" and _is_drawn(content, index + 1) else {}
+    before_bar = any(each.bar for each in content.columns[index + 1 : index + 2])
+    margin = {"indent": 1} if align == "right" and before_bar else {}
     pen = canvas.pen.restyled(**layout.look_of(column, align) | margin)
     drawn = _has_sparklines(content, index)
     for number, row in enumerate(content.rows, HEADER + 1):
@@ -130,13 +131,6 @@ def _write_groups(canvas: Canvas, columns: Sequence[Column]) -> None:
             first.write(canvas.sheet, HEADER - 1, index, column.group)
 
 
-def _is_drawn(content: Sheet, index: int) -> bool:
-    """Bars begin at their cell's very edge, so the figure before them keeps its distance."""
-    return index < len(content.columns) and (
-        content.columns[index].bar or _has_sparklines(content, index)
-    )
-
-
 def _has_sparklines(content: Sheet, index: int) -> bool:
     few = len(content.rows) <= MOST_SPARKLINE_ROWS
     return few and any(isinstance(row[index], Sparkline) for row in content.rows)
@@ -155,14 +149,12 @@ def _draw_sparklines(canvas: Canvas, content: Sheet) -> int:
             continue
         cells = [row[index] for row in content.rows]
         heights = [cell.heights if isinstance(cell, Sparkline) else () for cell in cells]
-        end = start + max(1, *map(len, heights))
+        end = start + 1 + max(map(len, heights))  # an empty first bar makes a margin
         for row, bars in zip(rows, heights, strict=True):
             tallest = max(bars, default=0) or 1
-            sheet.write_row(row, start, [round(bar / tallest, 3) for bar in bars])
+            sheet.write_row(row, start + 1, [round(bar / tallest, 3) for bar in bars])
         for number in range(start, end):
-            sheet.write_string(
-                HEADER, number, f"{content.columns[index].header} {number - start + 1}"
-            )
+            sheet.write_string(HEADER, number, f"{content.columns[index].header} {number - start}")
         sheet.set_column(start, end - 1, 6, None, {"hidden": True})
         places = {
             "location": [xl_rowcol_to_cell(row, index) for row in rows],
