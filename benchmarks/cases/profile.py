@@ -13,10 +13,10 @@ ROWS = {"small": 10_000, "usual": 1_000_000, "large": 10_000_000}
 REFERENCE_PEERS = ("polars_describe", "pandas_describe", "pointblank", "dataprof", "skrub", "ydata")
 
 
-def profile(source, memory="4GB"):
+def profile(source, memory="4GB", dictionary=None):
     import saplens
 
-    assert saplens.profile(source, memory=memory).run.complete
+    assert saplens.profile(source, dictionary=dictionary, memory=memory).run.complete
 
 
 def summarize(source: Path):
@@ -65,6 +65,38 @@ for shape, sizes in {
     "groups": {"small": 10_000, "usual": 200_000, "large": 2_000_000},
 }.items():
     benchmark(f"profile {shape}", **sizes)(partial(one_table, shape))
+
+
+def write_dictionary(folder: Path, tables: list[Path]):
+    """A DD03L for ledgers, with their key of five fields."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def documented(field):
+        if pa.types.is_decimal(field.type):
+            return "CURR", field.type.precision, field.type.scale
+        known = {"MAND": ("CLNT", 3), "GJAH": ("NUMC", 4), "BUZE": ("NUMC", 3), "DATE": ("DATS", 8)}
+        return *known.get(field.name[:4], ("CHAR", 60)), 0
+
+    rows = [
+        (table.stem.upper(), field.name, place, "X" if place <= 5 else "", *documented(field))
+        for table in tables
+        for place, field in enumerate(pq.read_schema(table), 1)
+    ]
+    names = ["TABNAME", "FIELDNAME", "POSITION", "KEYFLAG", "DATATYPE", "LENG", "DECIMALS"]
+    folder.mkdir()
+    pq.write_table(pa.table(list(zip(*rows, strict=True)), names), folder / "DD03L.parquet")
+
+
+@benchmark("profile ledger with dictionary and key check", **ROWS)
+def with_dictionary(data, rows):
+    path = data.table("ledger", rows)
+    dictionary = data.made("ledger-dictionary", partial(write_dictionary, tables=[path]))
+    imports = f"{SAPLENS} duckdb sqlalchemy.dialects.postgresql"
+    yield {
+        "saplens.profile": Call(profile, path, "4GB", dictionary, imports=imports),
+        "DuckDB SUMMARIZE": Call(summarize, path, imports="duckdb"),
+    }
 
 
 @benchmark("profile small tables", small=20, usual=200, large=2000)
