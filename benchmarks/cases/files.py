@@ -42,7 +42,8 @@ def write_fields(rows: int, suffix: str, folder: Path):
 
     fields = duckdb.sql(f"""
         SELECT 'Z' || i // {FIELDS_PER_TABLE} AS TABNAME, 'F' || hash(i) % 500000 AS FIELDNAME,
-            'A' AS AS4LOCAL, '0000' AS AS4VERS, format('{{:04}}', i % {FIELDS_PER_TABLE}) AS POSITION,
+            'A' AS AS4LOCAL, '0000' AS AS4VERS,
+            format('{{:04}}', i % {FIELDS_PER_TABLE}) AS POSITION,
             '' AS KEYFLAG, 'E' || hash(i) % 300000 AS ROLLNAME, 'CHAR' AS DATATYPE,
             '000010' AS LENG, '000000' AS DECIMALS
         FROM range({rows}) AS numbers(i)""")

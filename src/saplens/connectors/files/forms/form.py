@@ -11,7 +11,7 @@ from saplens.conversion import Kind
 from saplens.definitions import FieldDefinition
 
 SPACES = " \t\u00a0\u202f"
-NINES = np.frombuffer(bytes(range(256)).translate(bytes.maketrans(b"012345678", b"9" * 9)), "u1")
+NINES = bytes.maketrans(b"012345678", b"9" * 9)
 ENDS_SIGN = np.isin(np.arange(256), list("+-/( \u2212".encode()))
 EXCEL_EXPONENT = r"^-?[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # how it shows 12 digits or more
 LOST_DIGITS = "a spreadsheet rounded long numbers, and their last digits are lost"
@@ -64,9 +64,11 @@ def holds(values: pa.Array, character: str) -> bool:
 def shapes(values: pa.Array) -> pa.DictionaryArray:
     """Each value with 9 for every digit but a leading zero. Millions of values have few shapes."""
     offsets, text = _bytes(values)
-    leads = np.roll(ENDS_SIGN[text], 1)
-    leads[offsets[offsets < len(text)]] = True
-    shaped = np.where(leads & (text == ord("0")), text, NINES[text])
+    shaped = np.frombuffer(bytearray(text.data).translate(NINES), np.uint8)
+    starts = offsets[offsets < len(text)]
+    zeros = np.flatnonzero(text == ord("0"))
+    shaped[starts[text[starts] == ord("0")]] = ord("0")
+    shaped[zeros[ENDS_SIGN[text[zeros - 1]]]] = ord("0")
     buffers = pa.py_buffer(offsets), pa.py_buffer(shaped)
     return pa.StringArray.from_buffers(len(values), *buffers).dictionary_encode()
 

@@ -56,10 +56,11 @@ class Numbers(Form):
     def __init__(self, field: FieldDefinition | None = None) -> None:
         super().__init__(field)
         self._has_fractions = False
+        self._shapes: set[Shape] = set()
 
     def observe(self, values: pa.Array) -> None:
         for text in shapes(values).dictionary.to_pylist():
-            shape = read_shape(text)
+            self._shapes.add(shape := read_shape(text))
             self.fits &= bool(shape.marks) and _is_surely_number(text)
             self.possible &= shape.marks or self.answers
             self.needs_answer |= shape.two_way
@@ -72,12 +73,12 @@ class Numbers(Form):
 
     def restore(self, values: pa.Array) -> pa.Array:
         text = trimmed(values)
+        if self._shapes and not any(map(self._mark, self._shapes)):
+            return text
         shaped = shapes(text)
         spelled = shaped.dictionary.to_pylist()
         found = list(map(read_shape, spelled))
         marks = list(map(self._mark, found))
-        if not any(marks):
-            return text
         self._record([each for each, mark in zip(spelled, marks, strict=True) if mark], marks)
         digits = restored = pc.utf8_trim(text, SIGNS)
         for name in MARKS.keys() & marks:
