@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, case, extract, func, literal_column, selec
 from saplens.connectors.dataset import Dataset
 from saplens.conversion import Kind
 from saplens.errors import SaplensError
-from saplens.profiling.joins.queries import records
+from saplens.profiling.joins.queries import ONE, records
 from saplens.profiling.load_design import DATED
 from saplens.results import ColumnProfile, Group, TableProfile
 
@@ -49,9 +49,10 @@ def with_groups(table: TableProfile, by: ColumnProfile, dataset: Dataset) -> Tab
 
 def _count(dataset: Dataset, by: ColumnProfile, fields: Sequence[str]) -> list[list[Any]]:
     rows = dataset.relation(list(dict.fromkeys([by.field, *fields])))
-    one, zero = literal_column("1"), literal_column("0")
     flags = [
-        case((dataset.is_filled(field, rows.c[field]), one), else_=zero).label(f"f{position}")
+        case((dataset.is_filled(field, rows.c[field]), ONE), else_=literal_column("0")).label(
+            f"f{position}"
+        )
         for position, field in enumerate(fields)
     ]
     flagged = select(_group(rows.c[by.field], by.kind).label("g"), *flags).subquery()

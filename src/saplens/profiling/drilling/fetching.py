@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
-from sqlalchemy import ColumnElement, FromClause, and_, exists, func, literal_column, or_, select
+from sqlalchemy import ColumnElement, FromClause, and_, exists, func, or_, select
 
 from saplens.connectors.dataset import Dataset
 from saplens.profiling.drilling.values import Chosen
 from saplens.profiling.joins.findings import FAN_OUT, ORPHANS
-from saplens.profiling.joins.queries import Link, records
+from saplens.profiling.joins.queries import ONE, Link, records
 
 Condition = ColumnElement[bool]
 
 VALUES_PER_QUERY = 900  # Oracle's IN lists hold 1,000
-ONE: ColumnElement[int] = literal_column("1")
 
 
 class Selection(NamedTuple):
@@ -79,7 +78,9 @@ class Table:
         self, selection: Selection, fields: Sequence[str], order: Sequence[str], limit: int
     ) -> list[list[object]]:
         columns = [self.rows.c[field].label(f"f{n}") for n, field in enumerate(fields)]
-        statement = select(*columns or [ONE]).order_by(*(self.rows.c[field] for field in order))
+        statement = select(*columns or [ONE.label("f")]).order_by(
+            *(self.rows.c[field] for field in order)
+        )
         found: list[list[object]] = []
         for condition in selection.conditions:
             if len(found) < limit:

@@ -1,64 +1,111 @@
 """Counting what a join matches. Each side is reduced to its keys first, so fan-out is free."""
 
-from dataclasses import replace
+from collections import defaultdict
 from typing import Any, NamedTuple
 
-from sqlalchemy import Numeric, case, cast, exists, func, literal_column, select
+from sqlalchemy import CTE, Numeric, Select, case, cast, exists, func, literal_column, select
 
-from saplens.profiling.joins.queries import Link, records
+from saplens.profiling.joins.queries import ONE, Link, records
 from saplens.profiling.summary import EXAMPLES
 from saplens.results import JoinCounts
 
 Key = tuple[object, ...]
 
-ZERO, ONE = literal_column("0", Numeric), literal_column("1", Numeric)
+MATCHED, ORPHANED, LOOSE = range(3)
+PLANNING_DOMINATES_BELOW = 30_000  # rows; there, a simpler query is tried first
+OF_MATCHES = ("joined", "with_children", "multiplied", "most_children", "most_parents")
 
 
 class Measured(NamedTuple):
     counts: JoinCounts
-    orphans: tuple[Key, ...] = ()  # examples, not yet masked
-    zeros_ignored: tuple[Key, ...] = ()
+    orphans: tuple[Key, ...]  # examples, not yet masked
+    zeros_ignored: tuple[Key, ...]
 
 
 def measure(link: Link) -> Measured:
-    """One query, and a second only where rows found no parent."""
-    counts = _count(link)
-    if not counts.unmatched:
-        return Measured(counts)
-    keys = _unmatched(link)
-    loose = [key for key in keys if key["loose"]]
-    zeros = int(loose[0]["total"]) if loose else 0
-    return Measured(
-        replace(counts, unmatched=counts.unmatched - zeros, zeros_ignored=zeros),
-        tuple(_values(link, key) for key in keys if not key["loose"]),
-        tuple(_values(link, key) for key in loose),
+    rows = _by_outcome(link)
+
+    def figure(outcome: int, name: str = "total") -> int:
+        return int(rows[outcome][0][name] or 0) if rows[outcome] else 0
+
+    def keys(outcome: int) -> tuple[Key, ...]:
+        return tuple(tuple(row[name] for name in link.names) for row in rows[outcome])
+
+    matched, orphaned, loose = map(figure, (MATCHED, ORPHANED, LOOSE))
+    of_matches = {name: figure(MATCHED, name) for name in OF_MATCHES}
+    parents = _parent_rows(link)
+    counts = JoinCounts(
+        unset=link.child.rows - matched - orphaned - loose,
+        matched=matched,
+        zeros_ignored=loose,
+        unmatched=orphaned,
+        parents=parents,
+        childless=parents - of_matches.pop("with_children"),
+        **of_matches,
     )
+    return Measured(counts, keys(ORPHANED), keys(LOOSE))
 
 
-def _count(link: Link) -> JoinCounts:
+def _by_outcome(link: Link) -> dict[int, list[dict[str, Any]]]:
+    """A row for all matches, and a few for each kind of miss. Large tables are read once."""
+    rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    outcomes = _outcomes(link)
+    if link.child.rows + link.parent.rows < PLANNING_DOMINATES_BELOW:
+        first = records(link.child, outcomes.limit(2))
+        if all(row["joined"] is not None for row in first):
+            rows[MATCHED] = [row | {"total": row["n"]} for row in first]
+            return rows
+    for row in records(link.child, _ranked(link, outcomes.cte("outcomes"))):
+        rows[int(row["outcome"])].append(row)
+    return rows
+
+
+def _outcomes(link: Link) -> Select[*tuple[Any, ...]]:
+    """A row for each key without a parent, and one without a key for all the others."""
     children, parents = link.counted(link.children()), link.counted(link.parents())
     mine, theirs = children.c.n, parents.c.n
-    matched = case((theirs.is_not(None), mine))
-    statement = select(
-        func.sum(mine).label("referring"),
-        func.sum(matched).label("matched"),
-        func.sum(mine * cast(theirs, Numeric(18, 0))).label("joined"),
-        func.sum(theirs).label("with_children"),
-        func.sum(case((theirs > ONE, mine))).label("multiplied"),
-        func.max(matched).label("most_children"),
-        func.max(theirs).label("most_parents"),
-    ).select_from(children.outerjoin(parents, link.on(link.keys(children), parents)))
-    found = {name: int(value or 0) for name, value in records(link.child, statement)[0].items()}
-    referring, with_children = found.pop("referring"), found.pop("with_children")
-    all_parents = _parent_rows(link)
-    return JoinCounts(
-        unset=link.child.rows - referring,
-        zeros_ignored=0,
-        unmatched=referring - found["matched"],
-        parents=all_parents,
-        childless=all_parents - with_children,
-        **found,
+    lost = [case((theirs.is_(None), key)) for key in link.keys(children)]
+    is_lost = case((theirs.is_(None), ONE))
+    return (
+        select(
+            *link.named(lost),
+            func.sum(mine).label("n"),
+            func.sum(mine * cast(theirs, Numeric(18, 0))).label("joined"),
+            func.sum(theirs).label("with_children"),
+            func.sum(case((theirs > ONE, mine))).label("multiplied"),
+            func.max(mine).label("most_children"),
+            func.max(theirs).label("most_parents"),
+        )
+        .select_from(children.outerjoin(parents, link.on(link.keys(children), parents)))
+        .group_by(is_lost, *lost)
     )
+
+
+def _ranked(link: Link, outcomes: CTE) -> Select[*tuple[Any, ...]]:
+    keys, is_lost = link.keys(outcomes), outcomes.c.joined.is_(None)
+    loose_parents = link.loose_parents()
+    wanted = select(*link.named(link.loose(keys))).where(is_lost).subquery()
+    is_wanted = exists(select(ONE).where(link.on(link.keys(loose_parents), wanted)))
+    alike = select(loose_parents).where(is_wanted).distinct().subquery()
+    outcome = case(
+        (~is_lost, literal_column(str(MATCHED))),
+        (alike.c.k0.is_(None), literal_column(str(ORPHANED))),
+        else_=literal_column(str(LOOSE)),
+    )
+    most_frequent_first = [outcomes.c.n.desc(), *keys]
+    ranked = (
+        select(
+            outcomes,
+            outcome.label("outcome"),
+            func.sum(outcomes.c.n).over(partition_by=outcome).label("total"),
+            func.row_number()
+            .over(partition_by=outcome, order_by=most_frequent_first)
+            .label("place"),
+        )
+        .select_from(outcomes.outerjoin(alike, link.on(link.loose(keys), alike)))
+        .subquery()
+    )
+    return select(ranked).where(ranked.c.place <= EXAMPLES).order_by(ranked.c.place)
 
 
 def _parent_rows(link: Link) -> int:
@@ -66,30 +113,3 @@ def _parent_rows(link: Link) -> int:
         return link.parent.rows
     statement = select(func.count().label("n")).select_from(link.parents())
     return int(records(link.parent, statement)[0]["n"])
-
-
-def _unmatched(link: Link) -> list[dict[str, Any]]:
-    """The most frequent orphaned keys, and those that lack only zeros; each with their total."""
-    children, parents = link.children(), link.parents()
-    has_parent = exists(select(ONE).where(link.on(link.keys(children), parents)))
-    lost = link.counted(select(children).where(~has_parent).subquery())
-    keys, alike = link.keys(lost), link.loose_parents()
-    loose = case((alike.c.k0.is_(None), ZERO), else_=ONE)
-    ranked = (
-        select(
-            *keys,
-            loose.label("loose"),
-            func.sum(lost.c.n).over(partition_by=loose).label("total"),
-            func.row_number()
-            .over(partition_by=loose, order_by=[lost.c.n.desc(), *keys])
-            .label("place"),
-        )
-        .select_from(lost.outerjoin(alike, link.on(link.loose(keys), alike)))
-        .subquery()
-    )
-    first = select(ranked).where(ranked.c.place <= EXAMPLES).order_by(ranked.c.place)
-    return records(link.child, first)
-
-
-def _values(link: Link, key: dict[str, Any]) -> Key:
-    return tuple(key[name] for name in link.names)

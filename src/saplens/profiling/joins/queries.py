@@ -26,6 +26,7 @@ from saplens.conversion import Kind
 from saplens.results import Join
 
 Expression = ColumnElement[Any]
+ONE: Expression = literal_column("1")
 NUMERIC = (Kind.NUMBER, Kind.FLOAT)
 
 
@@ -69,7 +70,7 @@ class Link:
         """The keys of the rows that refer to a parent, and their `carried` fields."""
         fields = [*(pair.child for pair in self.join.pairs), *carried]
         rows = self.child.relation(list(dict.fromkeys(fields)))
-        keys = self._named(self.child_keys(rows))
+        keys = self.named(self.child_keys(rows))
         return select(*keys, *_carry(rows, carried)).where(self.refers(rows)).subquery()
 
     def parents(self, *carried: str) -> Subquery:
@@ -80,7 +81,7 @@ class Link:
             for pair, (other, own) in zip(self.join.pairs, self._kinds, strict=True)
         ]
         constants = [self._has(rows, each.parent, each.value) for each in self.join.constants]
-        return select(*self._named(keys), *_carry(rows, carried)).where(*constants).subquery()
+        return select(*self.named(keys), *_carry(rows, carried)).where(*constants).subquery()
 
     def counted(self, rows: FromClause) -> Subquery:
         """Each key once, with its number of rows as n."""
@@ -88,8 +89,8 @@ class Link:
         return select(*keys, func.count().label("n")).group_by(*keys).subquery()
 
     def loose_parents(self) -> Subquery:
-        """The parents' keys without their leading zeros, each once."""
-        return select(*self._named(self.loose(self.keys(self.parents())))).distinct().subquery()
+        """The parents' keys without their leading zeros."""
+        return select(*self.named(self.loose(self.keys(self.parents())))).subquery()
 
     def loose(self, keys: Sequence[Expression]) -> list[Expression]:
         return [
@@ -103,7 +104,7 @@ class Link:
     def on(self, keys: Sequence[Expression], rows: FromClause) -> ColumnElement[bool]:
         return and_(*(one == other for one, other in zip(keys, self.keys(rows), strict=True)))
 
-    def _named(self, keys: Sequence[Expression]) -> list[Expression]:
+    def named(self, keys: Sequence[Expression]) -> list[Expression]:
         return [key.label(name) for key, name in zip(keys, self.names, strict=True)]
 
     def _has(self, rows: FromClause, field: str, value: str) -> ColumnElement[bool]:

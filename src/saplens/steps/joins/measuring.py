@@ -99,7 +99,9 @@ class Surveyor:
         if table in self._tables and (column := self._tables[table].column(field)):
             return column.masked
         definition = self.job.definition(table)
-        return self.job.masking.reason(table, field, definition and definition.field(field))
+        return self.job.masking.reason(
+            table, field, definition.field(field) if definition else None
+        )
 
     def key_columns(self, join: Join) -> Iterator[ColumnProfile]:
         """The child's columns, masked also where the parent's are."""
