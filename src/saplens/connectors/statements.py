@@ -6,10 +6,8 @@ from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 from sqlalchemy import FromClause, Select, Unicode, case, func, literal, or_, select
 
-from saplens.connectors.conditions import Token
 from saplens.connectors.forms import (
     AS_TEXT,
     BLANKS,
@@ -26,12 +24,12 @@ from saplens.conversion import Conversion, Kind
 
 Statement = Select[*tuple[Any, ...]]
 
+SHORT = b"short"  # in a column's metadata: it has no room for a date with separators
 MOST_HASHED_FIELDS = 40  # Oracle's texts hold 4,000 bytes
 EQUALITIES = {"=": "IN", "==": "IN", "<>": "NOT IN", "!=": "NOT IN"}
-STORED_DATE_OR_TIME = {
-    Kind.DATE: (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
-    Kind.TIME: (r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3"),
-}
+SEPARATORS = {Kind.DATE: ("-", 4), Kind.TIME: (":", 2)}  # and the digits before the first
+# A copy may hold 2024-12-31 as text. SAP's own databases don't, and there an index must stay usable.
+WITHOUT = Form("REPLACE({0}, {1}, '')", oracle="{0}", hana="{0}", mssql="{0}")
 
 
 class _Rows(NamedTuple):
@@ -155,31 +153,43 @@ def _condition(selection: Selection, fields: Mapping[str, Expression]) -> Expres
     """The filter, with SAP's spellings of blanks, dates and numbers fitted to the source's."""
     words: list[str] = []
     arguments: list[Expression] = []
-    delivered = Kind.TEXT
+    respelling = None  # for the texts that follow a field
     for token in selection.condition:
         if token.kind == "sql":
             words.append(token.value)
             continue
         if token.kind == "field":
-            arrow_type = selection.schema.field(selection.readable[token.value]).type
-            delivered = Conversion.of(None, arrow_type).kind
-            arguments.append(_compared(selection, token, fields[token.value], arrow_type))
+            column, respelling = _compared(selection, token.value, fields[token.value])
+            arguments.append(column)
         elif token.value in ("", " ") and words and words[-1] in EQUALITIES:
             words[-1] = EQUALITIES[words[-1]]
             arguments.append(BLANKS())
         else:
-            pattern, spelling = STORED_DATE_OR_TIME.get(delivered, ("^", ""))
-            arguments.append(literal(re.sub(pattern, spelling, token.value), Unicode()))
+            text = re.sub(*respelling, token.value) if respelling else token.value
+            arguments.append(literal(text, Unicode()))
         words.append(f"{{{len(arguments) - 1}}}")
     return Form(f"({' '.join(words)})")(*arguments)
 
 
 def _compared(
-    selection: Selection, token: Token, column: Expression, delivered: pa.DataType
-) -> Expression:
-    declared = Conversion.of(selection.declared(token.value), delivered).kind
-    is_number_as_text = Conversion.of(None, delivered).kind is Kind.TEXT and not declared.is_text
-    return as_number(column) if is_number_as_text else column
+    selection: Selection, field: str, column: Expression
+) -> tuple[Expression, tuple[str, str] | None]:
+    """A column fit to compare, and a pattern with its replacement for the texts it meets."""
+    stored = selection.schema.field(selection.readable[field])
+    delivered = Conversion.of(None, stored.type).kind
+    declared = Conversion.of(selection.declared(field), stored.type).kind
+    if declared in SEPARATORS:
+        separator, first = SEPARATORS[declared]
+        pattern = rf"^(\d{{{first}}}){separator}?(\d\d){separator}?(\d\d)$"
+        if delivered in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP):
+            return column, (pattern, separator.join([r"\1", r"\2", r"\3"]))
+        if delivered is Kind.TEXT and (
+            declared is Kind.TIME or SHORT not in (stored.metadata or {})
+        ):
+            column = WITHOUT(column, constant(separator))
+        return column, (pattern, r"\1\2\3")
+    is_number_as_text = delivered is Kind.TEXT and declared in (Kind.NUMBER, Kind.FLOAT)
+    return as_number(column) if is_number_as_text else column, None
 
 
 def numbered(columns: Sequence[Expression]) -> list[Expression]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlalchemy import Connection, inspect, quoted_name, types
 from sqlalchemy.exc import NoSuchTableError, SAWarning
 
+from saplens.connectors.statements import SHORT
 from saplens.conversion import decimal_type
 from saplens.definitions import find_name
 from saplens.errors import SaplensError, closest
@@ -17,7 +18,7 @@ from saplens.errors import SaplensError, closest
 SAP_OWNER = re.compile("SAP(R3|HANADB|ABAP[0-9]|[A-Z0-9]{3})", re.IGNORECASE)
 SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "sys")
 LANDMARK = "DD03L"
-PADDED = {b"padded": b"yes"}
+PADDED = b"padded"
 
 # A column of a type that SQLAlchemy doesn't know is read as text, which needs no warning.
 warnings.filterwarnings("ignore", "Did not recognize type", SAWarning)
@@ -83,10 +84,12 @@ class Catalogue:
         return pa.schema(self._field(column["name"], column["type"]) for column in columns)
 
     def _field(self, name: str, sql_type: types.TypeEngine[Any]) -> pa.Field:
-        pads = isinstance(sql_type, types.CHAR | types.NCHAR) and self._dialect.name != "sqlite"
-        return pa.field(
-            self._spelled(name), arrow_type(sql_type), metadata=PADDED if pads else None
-        )
+        marks = {}
+        if self._dialect.name != "sqlite" and isinstance(sql_type, types.String):
+            marks[PADDED] = isinstance(sql_type, types.CHAR | types.NCHAR)
+            marks[SHORT] = sql_type.length == len("20241231")
+        metadata = {mark: b"" for mark, applies in marks.items() if applies}
+        return pa.field(self._spelled(name), arrow_type(sql_type), metadata=metadata)
 
     def _has_dictionary(self, schema: str | None) -> bool:
         spellings = (quoted_name(name, True) for name in (LANDMARK, LANDMARK.lower()))
@@ -100,7 +103,7 @@ class Catalogue:
 
 def is_padded(column: pa.Field) -> bool:
     """Whether it is a CHAR(n), whose trailing blanks are the database's and not the data's."""
-    return column.metadata == PADDED
+    return PADDED in (column.metadata or {})
 
 
 def arrow_type(sql_type: types.TypeEngine[Any]) -> pa.DataType:

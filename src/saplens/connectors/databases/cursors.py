@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import Connection, Dialect
 
 from saplens.connectors.databases.batches import is_lob, numbered
+from saplens.connectors.databases.catalogue import ANY_NUMBER
 from saplens.connectors.databases.database import Batches
 from saplens.connectors.statements import Statement
-from saplens.conversion import as_text, decimal_type
+from saplens.conversion import Conversion, Kind, as_text, decimal_type
+from saplens.definitions import FieldDefinition
 
 VALUES_PER_BATCH = 1_000_000
 LOB_ROWS_PER_BATCH = 1_000
@@ -46,12 +49,22 @@ def _array(values: Sequence[object], hint: pa.DataType | None) -> pa.Array:
     except NOT_CONVERTIBLE:
         return _texts(values)
     if pa.types.is_null(array.type):
-        return array.cast(hint or pa.null())
+        return array.cast(pa.null() if hint in (None, ANY_NUMBER) else hint)
+    if hint and pa.types.is_decimal(hint) and _is_finite(array):  # SQLite has no decimals
+        declared = FieldDefinition("", decimals=0 if hint == ANY_NUMBER else hint.scale)
+        numbers = array if pa.types.is_floating(array.type) else as_text(array)
+        return Conversion(Kind.NUMBER, declared)(numbers)
     if pa.types.is_decimal(array.type):  # the digits of one batch would not hold the next
         return array.cast(decimal_type(array.type.precision - array.type.scale, array.type.scale))
     if pa.types.is_binary(array.type) and any(isinstance(value, str) for value in values):
         return _texts(values)
     return as_text(array) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def _is_finite(array: pa.Array) -> bool:
+    if pa.types.is_floating(array.type):
+        return pc.all(pc.less(pc.abs(array), 1e30)).as_py()
+    return pa.types.is_integer(array.type)
 
 
 def _texts(values: Sequence[object]) -> pa.Array:

@@ -98,7 +98,10 @@ DIALECTS = {
         bad_login=r"\b28000\b",
     ),
     "sqlite": Dialect(
-        opening=("PRAGMA query_only = ON",), in_place=False, hides_closed_tables=False, passing="^SQLITE_(BUSY|LOCKED)"
+        opening=("PRAGMA query_only = ON",),
+        in_place=False,
+        hides_closed_tables=False,
+        passing="^SQLITE_(BUSY|LOCKED)",
     ),
     "mysql": MYSQL,
     "mariadb": MYSQL,

@@ -4,7 +4,7 @@ import selectors
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 import pyarrow as pa
@@ -20,6 +20,7 @@ from saplens.conversion import decimal_type
 
 ROWS_PER_BATCH = 2**15 - 1  # so that two bytes index a batch's distinct values
 BYTES_PER_BATCH = 24 * 2**20
+BYTES_PER_BLOCK = 2**20  # Arrow parses faster what fits the processor's cache
 ARROW_TYPES = {
     "int2": pa.int64(),
     "int4": pa.int64(),
@@ -30,6 +31,11 @@ ARROW_TYPES = {
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
 }
+
+
+class _Chunk(NamedTuple):
+    lines: bytearray  # the first is empty, lest Arrow take a value's U+FEFF for a byte order mark
+    longest: int
 
 
 def sql(_dialect: Dialect, statement: Statement, _expected: pa.Schema | None) -> str:
@@ -43,8 +49,8 @@ def fetch(connection: Connection, statement: Statement, expected: pa.Schema | No
     driver.pgconn.send_query(sql(connection.dialect, statement, expected).encode())
     with ThreadPoolExecutor(1) as parser:
         parsing = None
-        for lines in _chunks(driver.pgconn):
-            ready, parsing = parsing, parser.submit(_parsed, lines, columns, expected is not None)
+        for chunk in _chunks(driver.pgconn):
+            ready, parsing = parsing, parser.submit(_parsed, chunk, columns, expected is not None)
             if ready:
                 yield ready.result()
         if parsing:
@@ -58,7 +64,7 @@ def _select(statement: Statement) -> str:
     return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
 
 
-def _chunks(pgconn: Any) -> Iterator[bytearray]:
+def _chunks(pgconn: Any) -> Iterator[_Chunk]:
     """Whole rows, at least one chunk. psycopg's own loop would take longer than the server."""
     with selectors.DefaultSelector() as socket:
         socket.register(pgconn.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
@@ -67,15 +73,15 @@ def _chunks(pgconn: Any) -> Iterator[bytearray]:
             pgconn.consume_input()
         socket.modify(pgconn.socket, selectors.EVENT_READ)
         _next_result(pgconn, socket)
-        lines, rows, next_row = bytearray(b"\n"), 0, pgconn.get_copy_data
+        lines, rows, longest = bytearray(b"\n"), 0, 0
         while True:
-            size, row = next_row(1)
+            size, row = pgconn.get_copy_data(1)
             if size > 0:
                 lines += row
-                rows += 1
+                rows, longest = rows + 1, size if size > longest else longest
                 if rows == ROWS_PER_BATCH or len(lines) > BYTES_PER_BATCH:
-                    yield lines
-                    lines, rows = bytearray(b"\n"), 0
+                    yield _Chunk(lines, longest)
+                    lines, rows, longest = bytearray(b"\n"), 0, 0
             elif size == 0:
                 socket.select()
                 pgconn.consume_input()
@@ -83,7 +89,7 @@ def _chunks(pgconn: Any) -> Iterator[bytearray]:
                 break
         while _next_result(pgconn, socket):
             pass
-    yield lines
+    yield _Chunk(lines, longest)
 
 
 def _next_result(pgconn: Any, socket: selectors.BaseSelector) -> Any:
@@ -96,31 +102,35 @@ def _next_result(pgconn: Any, socket: selectors.BaseSelector) -> Any:
     return result
 
 
-def _parsed(lines: bytearray, columns: list[psycopg.Column], encoded: bool) -> pa.Table:
-    """An empty first line keeps Arrow from taking a value's U+FEFF for a byte order mark."""
-    names = [str(position) for position in range(len(columns))]
-    text = pa.dictionary(pa.int32(), pa.string())
-    if len(lines) == 1:
-        table = pa.schema([(name, text) for name in names]).empty_table()
-    else:
-        table = csv.read_csv(
-            pa.py_buffer(lines),
-            csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, skip_rows=1, column_names=names),
-            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, text),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,  # COPY writes NULL as nothing, and '' as ""
-            ),
-        )
+def _parsed(chunk: _Chunk, columns: list[psycopg.Column], encoded: bool) -> pa.Table:
     arrays = []
-    for chunks, column in zip(table.columns, columns, strict=True):
-        array = chunks.combine_chunks()
+    for texts, column in zip(_texts(chunk, len(columns)).columns, columns, strict=True):
+        array = texts.combine_chunks().dictionary_encode()
         values, indices = _typed(array.dictionary, column), array.indices.cast(pa.int16())
         array = pa.DictionaryArray.from_arrays(indices, values, safe=False)
         arrays.append(array if encoded else array.dictionary_decode())
     return numbered(arrays)
+
+
+def _texts(chunk: _Chunk, width: int) -> pa.Table:
+    schema = pa.schema((str(position), pa.string()) for position in range(width))
+    if not chunk.longest:
+        return schema.empty_table()
+    block = max(BYTES_PER_BLOCK, 2 * chunk.longest)
+    return csv.read_csv(
+        pa.py_buffer(chunk.lines),
+        csv.ReadOptions(
+            use_threads=False, block_size=block, skip_rows=1, column_names=schema.names
+        ),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            check_utf8=False,  # the server has
+            column_types=schema,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,  # COPY writes NULL as nothing, and '' as ""
+        ),
+    )
 
 
 def _typed(text: pa.Array, column: psycopg.Column) -> pa.Array:
