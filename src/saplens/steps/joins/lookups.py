@@ -26,7 +26,7 @@ class Lookups:
         self.notes: list[str] = []
 
     def added_to(self, table: TableProfile) -> TableProfile:
-        columns = {column.field: column for column in table.columns}
+        columns = {column.field: _without_looked_up_labels(column) for column in table.columns}
         for join in self._joins:
             if join.child == table.name and join.parent in self._texts and join.field in columns:
                 columns[join.field] = self._try(self._labelled, columns[join.field], join)
@@ -114,6 +114,12 @@ class Lookups:
             f"{field.reference_table}-{field.reference_field} per row. --join can declare one."
         )
         return [Finding(column.table, column.field, NO_UNIT, Severity.INFO, column.filled, message)]
+
+
+def _without_looked_up_labels(column: ColumnProfile) -> ColumnProfile:
+    """A table that is reused from an earlier run has those of that run."""
+    has_fixed_values = column.definition and column.definition.fixed_values
+    return replace(column, labels=()) if column.labels and not has_fixed_values else column
 
 
 def _needs_a_join(column: ColumnProfile, table: TableProfile) -> bool:
