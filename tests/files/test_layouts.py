@@ -30,6 +30,7 @@ LAYOUTS = {
     "lower case": HEADER.lower() + BODY,
     "titles": "Items, as of today\n\n# by: me\n" + CLEAN,
     "padded titles": "Items,,,\n,,,\n" + CLEAN,
+    "details": "Table:,BSEG,,\nUser:,ME,,\n" + CLEAN,
     "separator named": "sep=,\n" + CLEAN,
     "groups": "Key,,Details,\n" + CLEAN,
     "units": HEADER + ",,EUR,\n" + BODY,
@@ -130,6 +131,9 @@ def test_repeated_and_missing_headers_lose_no_column(save):
         ("land,2019,2020\nDE,1,2\n", None, {"LAND": ["DE"]}),
         ("a,b\nc,d\n", "no", {"COLUMN1": ["a", "c"]}),
         ("a,7\nc,8\n", "yes", {"A": ["c"]}),
+        ("Table:,BSEG\na,b\nc,1\n", None, {"A": ["c"]}),
+        ("Table,BSEG\nUser,ME\na,b,c\nd,e,f\n", None, {"A": ["d"]}),
+        ("a,b,c\nw,low,high\nx,1,2\ny,3,4\n", None, {"A": ["w", "x", "y"]}),
         ("a,b\n", None, {"A": []}),
     ],
 )

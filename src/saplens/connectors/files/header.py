@@ -8,7 +8,8 @@ Row = Sequence[str]
 
 FIGURE = re.compile(r"[-+(/]?\d[-+\d.,:/ )]*")  # a number, a date or a time
 YEAR = re.compile(r"(19|20)\d\d")
-NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "-inf", "none", "null", "?", "-"}
+NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "-inf", "none", "null", "?"}
+MOST_DETAILS = 30  # lines about an export, above its header
 LOOK_AHEAD = 200  # rows
 
 
@@ -53,15 +54,15 @@ def _continues_header(row: Row, below: Sequence[Row], knows: Callable[[str], boo
     """A second line with labels, field names, units or dashes."""
     cells = [cell.strip() for cell in row]
     filled = list(filter(None, cells))
-    if not filled or any(map(FIGURE.fullmatch, filled)):
+    if set(filled) <= {"-"} or any(map(FIGURE.fullmatch, filled)):
         return False
-    if len(filled) > 2 and all(knows(cell) or set(cell) == {"-"} for cell in filled):
+    if len(filled) > 2 and all(knows(cell) or cell.startswith("--") for cell in filled):
         return True
     pairs = list(zip(cells, _columns(row, below), strict=False))
     words = [cell for cell, values in pairs if cell and _figures(values)]
     if any(cell in values or cell.lower() in NO_VALUE for cell, values in pairs):
         return False
-    return len(set(words)) > 1 or (words == filled and len(cells) > 2)
+    return len(set(words)) > 2 or (words == filled and len(cells) > 2)
 
 
 def _columns(row: Row, below: Sequence[Row]) -> list[set[str]]:
@@ -90,6 +91,10 @@ def _most_known(
 def _first_wide(rows: Sequence[Row], filled: Sequence[int]) -> int:
     """Titles fill few cells. So do the names of groups, which stand above a fuller header."""
     first = next(index for index, count in enumerate(filled) if 2 * count > max(filled))
+    for index in range(first + 1, min(first + MOST_DETAILS, len(rows) - 1)):
+        row, *rest = rows[index:]
+        if _follows_details(rows[first:index], row) and not is_data(row, rest):
+            return index
     below = rows[first + 1 : first + LOOK_AHEAD]
     if below and filled[first + 1] > filled[first] + 1 and _is_wordy(below[0]):
         return first if is_data(below[0], below[1:]) else first + 1
@@ -100,6 +105,22 @@ def _first_wide(rows: Sequence[Row], filled: Sequence[int]) -> int:
             break
         first -= 1  # sparse data, or a header that leaves many columns without a name
     return first
+
+
+def _follows_details(above: Sequence[Row], row: Row) -> bool:
+    """Lines such as "User:, ME" are nearly as wide as a narrow table."""
+    details = [[cell for cell in each if cell.strip()] for each in above]
+    names = [cell.strip() for cell in row if cell.strip()]
+    if len(names) < 2 or not _is_wordy(row) or names[0].endswith(":"):
+        return False
+    if all(map(_is_caption, filter(None, details))):
+        return True
+    is_apart = not details[-1] or len(row) > max(map(len, above))
+    return len(above) > 1 and is_apart and len(names) > max(map(len, details))
+
+
+def _is_caption(cells: Row) -> bool:
+    return [cell.rstrip().endswith(":") for cell in cells] in ([True], [True, False])
 
 
 def _is_word(cell: str) -> bool:

@@ -47,7 +47,8 @@ def is_tabbed(head: Sequence[str]) -> bool:
     rows = [index for index, line in enumerate(head) if _is_tabbed_row(line)]
     if not rows or 2 * len(rows) < sum("\t" in line for line in head):
         return False
-    return not "".join(head[rows[0] + 1 : rows[0] + 2]).strip()
+    header, *below = head[rows[0] : rows[0] + 2]
+    return any(map(str.isalpha, header)) and not "".join(below).strip()
 
 
 def tabbed_lines(lines: Iterable[str], head: Sequence[str]) -> Iterator[Line]:

@@ -41,7 +41,7 @@ def read_sheet(path: Path, expected: Expected) -> Grid:
             candidates = [named] if named else names
             sheets = (workbook.get_sheet_by_name(n, load_merged_cells=False) for n in candidates)
             sheet = max(sheets, key=lambda each: each.height * each.width)
-            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise SaplensError(
             f"it is damaged, has a password, or is no workbook ({error}). Save it again as .xlsx."

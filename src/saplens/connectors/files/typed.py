@@ -49,7 +49,7 @@ def load_parquet(saved: Saved, workspace: Workspace) -> Loaded:
     if uniform and list(naming.fields) == schema.names:
         return _loaded(saved.files, schema, naming)
     if uniform:
-        batches = chain.from_iterable(map(_batches, saved.files))
+        batches: Iterator[pa.Table] = chain.from_iterable(map(_batches, saved.files))
     else:
         schema = _united(saved, schemas)
         batches, naming = _conformed(saved, schema), _naming(schema.names)
