@@ -33,6 +33,7 @@ EXPECTED = {
 def read_plan(path: str | Path) -> Plan:
     path = Path(path)
     text, given = _parse(path)
+    _check_strays(given.get("filters"), path, text)
     own = {key: value for key, value in given.items() if key in OWN_KEYS}
     # Whatever else stands at the top is an option, or is reported as an unknown one.
     own["options"] = {key: value for key, value in given.items() if key not in OWN_KEYS}
@@ -44,10 +45,6 @@ def read_plan(path: str | Path) -> Plan:
         raise SaplensError("\n".join(problems)) from None
     except SaplensError as error:
         raise SaplensError(f"{path}: {_with_keys(str(error))}") from None
-    for key in plan.options.filters:
-        if key in TOP_KEYS:  # it was added at the end of the file, and would be lost
-            place = ("filters", key)
-            raise SaplensError(f"{path}, line {_line(text, place)}:{_right_key(place)}")
     return plan.at(path.absolute())
 
 
@@ -64,6 +61,14 @@ def _parse(path: Path) -> tuple[str, dict[str, Any]]:
         raise SaplensError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
+def _check_strays(filters: object, path: Path, text: str) -> None:
+    """Any key is a table's name to [filters], so a setting put there would be lost."""
+    for key in filters if isinstance(filters, dict) else ():
+        if key in TOP_KEYS:
+            place = ("filters", key)
+            raise SaplensError(f"{path}, line {_line(text, place)}:{_right_key(place)}")
+
+
 def _problem(error: ErrorDetails, path: Path, text: str) -> str:
     place = error["loc"][1:] if error["loc"][0] == "options" else error["loc"]
     line = _line(text, place)
@@ -74,7 +79,7 @@ def _problem(error: ErrorDetails, path: Path, text: str) -> str:
     if error["type"] == "tuple_type" and name == "models":
         return f"{where}: write [[models]], with double brackets, above each model."
     if error["type"] == "value_error":
-        return f"{where}: {error['ctx']['error']}."
+        return f"{where}: For a model, {error['ctx']['error']}."
     expected = EXPECTED.get(error["type"]) or re.sub(r"^(Input|String) ", "", error["msg"])
     return f"{where}: {name} {expected}."
 

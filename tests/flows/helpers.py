@@ -1,0 +1,41 @@
+import json
+import time
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saplens.settings import Redo
+from saplens.steps.plans.execution import Execution
+from saplens.steps.plans.reading import read_plan
+
+SMALL = {name: pa.table({"ID": ["1", "2", "3"], "KIND": ["A", "A", "B"]}) for name in ("ZA", "ZB")}
+
+
+def write_tables(folder, tables):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        pq.write_table(table, folder / f"{name.replace('/', '#')}.parquet")
+    return folder
+
+
+def write_settings(folder, sections="", **keys):
+    path = folder / "saplens.toml"
+    lines = [f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items()]
+    path.write_text("\n".join([*lines, sections]))
+    return path
+
+
+def carry_out(settings, redo=Redo.CHANGED):
+    return Execution(read_plan(settings), redo).carry_out()
+
+
+def reused(run):
+    return {table.name for table in run.tables if table.reused}
+
+
+def wait_for(found, seconds=150):
+    deadline = time.monotonic() + seconds
+    while not (result := found()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
+    return result

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from saplens.settings import Redo
+from saplens.steps import checkpoints
+from tests.flows.helpers import SMALL, carry_out, reused, write_settings, write_tables
+
+TABLES = ["BKPF", "BSEG", "KNA1", "T001"]
+
+
+def with_column(table, name, values):
+    return table.set_column(table.schema.get_field_index(name), name, values)
+
+
+def figures(run):
+    return [replace(table, reused="") for table in run.tables], run.joins
+
+
+@pytest.fixture
+def small(tmp_path):
+    write_tables(tmp_path / "data", SMALL)
+    settings = write_settings(tmp_path, source="data")
+    return settings, carry_out(settings)
+
+
+def test_unchanged_files_are_reused_and_marked(small, tmp_path):
+    settings, first = small
+    write_tables(tmp_path / "data", {"ZB": SMALL["ZB"].slice(1)})
+    second = carry_out(settings)
+    assert (reused(first.run), reused(second.run)) == (set(), {"ZA"})
+    assert second.run.table("ZB").rows == 2
+    overview = openpyxl.load_workbook(second.workbook)["Overview"]
+    cells = [str(cell) for row in overview.values for cell in row]
+    assert sum(f"Reused from run {first.run.id}" in cell for cell in cells) == 1
+    assert reused(carry_out(settings, Redo.ALL).run) == set()
+
+
+@pytest.mark.parametrize(
+    ("keys", "still_good"),
+    [
+        ({"mask": ["KIND"]}, set()),
+        ({"sample": 2}, set()),
+        ({"sections": "[filters]\nZB = \"KIND = 'A'\""}, {"ZA"}),
+        ({"memory": "1GB", "timeout": 5}, {"ZA", "ZB"}),
+    ],
+)
+def test_only_settings_that_bear_on_a_table_end_its_reuse(small, tmp_path, keys, still_good):
+    assert reused(carry_out(write_settings(tmp_path, source="data", **keys)).run) == still_good
+
+
+def test_another_release_reuses_nothing(small, monkeypatch):
+    monkeypatch.setattr(checkpoints, "__version__", "99")
+    assert reused(carry_out(small[0]).run) == set()
+
+
+def test_a_database_table_is_never_taken_for_unchanged(demo_url, tmp_path):
+    settings = write_settings(tmp_path, source=demo_url, tables=["T001"])
+    carry_out(settings)
+    assert reused(carry_out(settings, Redo.MISSING).run) == set()
+
+
+def test_a_changed_definition_ends_the_reuse_of_its_table(demo_tables, tmp_path):
+    folder = write_tables(tmp_path / "data", demo_tables)
+    settings = write_settings(tmp_path, source="data", tables=["KNA1", "T001"])
+    carry_out(settings)
+    fields = demo_tables["DD03L"]
+    kept = (pc.field("TABNAME") != "T001") | (pc.field("FIELDNAME") != "BUTXT")
+    write_tables(folder, {"DD03L": fields.filter(kept)})
+    assert reused(carry_out(settings).run) == {"KNA1"}
+
+
+def test_a_reused_table_follows_the_tables_it_joins(demo_tables, tmp_path):
+    folder = write_tables(tmp_path / "data", demo_tables)
+    settings = write_settings(tmp_path, source="data", tables=TABLES)
+    before = carry_out(settings).run
+    companies = demo_tables["T001"]
+    in_francs = with_column(companies, "WAERS", pa.array(["CHF"] * len(companies)))
+    write_tables(folder, {"KNA1": demo_tables["KNA1"].slice(50), "T001": in_francs})
+    after = carry_out(settings).run
+    assert reused(after) == {"BKPF", "BSEG"}
+    assert after.table("BSEG").findings != before.table("BSEG").findings
+    assert {total.unit for total in after.table("BSEG").column("DMBTR").totals} == {"CHF"}
+    assert figures(after) == figures(carry_out(settings, Redo.ALL).run)
+
+
+def test_a_reused_table_forgets_what_a_vanished_table_told_it(demo_tables, tmp_path):
+    folder = write_tables(tmp_path / "data", demo_tables)
+    settings = write_settings(tmp_path, source="data", tables=["BSEG", "KNA1"])
+    carry_out(settings)
+    for path in (*folder.glob("T0*"), folder / "BKPF.parquet"):
+        path.unlink()
+    after = carry_out(settings).run
+    assert reused(after) == {"BSEG", "KNA1"}
+    assert figures(after) == figures(carry_out(settings, Redo.ALL).run)

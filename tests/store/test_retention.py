@@ -1,0 +1,76 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from saplens.steps.decisions import dropped_columns
+from saplens.store.retention import expired
+from saplens.store.runs import RunStore
+from tests.flows.helpers import SMALL, carry_out, write_settings, write_tables
+from tests.mapping.helpers import edit
+from tests.store.test_runs import a_run
+
+
+def stored(folder, runs):
+    store = RunStore(folder)
+    for run in runs:
+        store.save(run)
+    return store
+
+
+def whole(days):
+    return replace(a_run(days), failures=())
+
+
+@pytest.mark.parametrize(
+    ("runs", "days", "gone"),
+    [(None, None, []), (2, None, [1, 0]), (None, 9, [0]), (4, 1, []), (1, 9, [0]), (9, None, [])],
+)
+def test_a_run_stays_while_either_rule_keeps_it(tmp_path, runs, days, gone):
+    store = stored(tmp_path, map(whole, (0, 1, 5, 10)))
+    assert expired(store, whole(10), runs, days) == [whole(day).id for day in gone]
+
+
+def test_the_last_run_without_failures_stays(tmp_path):
+    store = stored(tmp_path, [whole(0), whole(1), a_run(2), a_run(3)])
+    assert expired(store, a_run(3), 1, None) == [a_run(2).id, whole(0).id]
+
+
+def test_other_sources_copies_and_unreadable_runs_stay(tmp_path):
+    store = stored(tmp_path, [replace(whole(0), source="replica"), whole(1), whole(2), whole(3)])
+    (store.folder(whole(1).id) / "manifest.json").write_text("")
+    shutil.copytree(store.folder(whole(2).id), tmp_path / "runs" / "1 for the auditors")
+    assert expired(store, whole(3), 1, None) == [whole(2).id]
+
+
+@pytest.fixture
+def first(tmp_path):
+    write_tables(tmp_path / "data", SMALL)
+    return carry_out(write_settings(tmp_path, "[retention]\nruns = 1", source="data"))
+
+
+def test_decisions_are_picked_up_before_their_run_goes(first, tmp_path):
+    edit(first.workbook, {"ZA-KIND": {"Decision": "drop"}})
+    second = carry_out(tmp_path / "saplens.toml")
+    assert RunStore(tmp_path / "saplens-out").ids() == [second.run.id]
+    assert dropped_columns(tmp_path / "saplens-out") == {("ZA", "KIND")}
+
+
+def test_a_run_stays_if_it_was_edited_after_the_pick_up(first, tmp_path, monkeypatch):
+    save = RunStore.save
+
+    def edit_then_save(*arguments):
+        edit(first.workbook, {"ZA-KIND": {"Decision": "drop"}})
+        return save(*arguments)
+
+    monkeypatch.setattr(RunStore, "save", edit_then_save)
+    second = carry_out(tmp_path / "saplens.toml")
+    assert first.workbook.exists()
+    assert second.remarks[0].startswith(f"Kept run {first.run.id}")
+
+
+@pytest.mark.parametrize("name", ["~$profile.xlsx", "profile.xlsx"])
+def test_a_run_stays_if_its_workbook_is_open_or_unreadable(first, tmp_path, name):
+    first.workbook.with_name(name).write_text("not a workbook")
+    carry_out(tmp_path / "saplens.toml")
+    assert first.workbook.exists()
