@@ -48,8 +48,9 @@ def own_verdicts(out, *expectations, **options):
 def test_no_masked_value_leaves_whatever_is_asked(out, caplog, capfd):
     everything = {"result_format": {"result_format": "COMPLETE", "include_unexpected_rows": True}}
     everything["result_format"]["unexpected_index_column_names"] = ["NAME1"]
-    named = expect("column_values_to_not_be_in_set", column="NAME1", value_set=NAMES)
     condition = {"type": "comparison", "column": {"name": "NAME1"}, "operator": "=="}
+    condition["parameter"] = NAMES[0]
+    named = expect("column_values_to_not_be_in_set", column="NAME1", value_set=NAMES)
     prying = [
         expect("column_values_to_be_unique", column="NAME1", **everything),
         expect("column_values_to_be_in_set", column="KIND", value_set=["A"], **everything),
@@ -59,14 +60,14 @@ def test_no_masked_value_leaves_whatever_is_asked(out, caplog, capfd):
         expect("column_pair_values_to_be_equal", column_A="KIND", column_B="NAME1"),
         expect("column_values_to_be_between", column="NAME1", min_value=1, max_value=2),
         expect("column_mean_to_be_between", column="NAME1", max_value=1),
-        expect("column_values_to_be_null", column="KIND", row_condition=condition | {"parameter": NAMES[0]}),
+        expect("column_values_to_be_null", column="KIND", row_condition=condition),
         named | {"description": f"Not {NAMES[0]}", "notes": NAMES[1], "meta": {"who": NAMES[3]}},
         expect("column_values_to_be_in_set", column="NAME1", value_set=NAMES, mostly=NAMES[0]),
         query("SELECT * FROM {batch}"),
         query("SELECT CAST(COLUMNS(*) AS INTEGER) FROM {batch}"),
         query(f"SELECT nothing FROM {{batch}} WHERE name1 = '{NAMES[0]}'"),
         query(f"SELECT * FROM {{batch}} WHERE name1 = '{NAMES[0]}' oops oops"),
-    ]  # fmt: skip
+    ]
     with caplog.at_level(logging.DEBUG, "great_expectations"):
         validation, verdicts = own_verdicts(out, *prying, docs=True)
     assert {each.outcome for each in verdicts} == {Outcome.FAILED, Outcome.ERROR}
@@ -143,11 +144,11 @@ def test_counts_made_for_all_rows_are_not_held_against_a_filter(out):
 
 
 def test_keys_repeat_across_the_batches_of_a_table_on_disk(tmp_path):
-    numbers = pa.array(range(1_200_000))
+    numbers = pa.array(range(1, 1_200_000))
     unique = described("Z", {"A": numbers, "B": numbers}, A="key INT4 10", B="key INT4 10")
     deliver(saplens.profile({**unique, "Z": unique["Z"][:1_000_000]}).run, tmp_path)
     saplens.export_gx(out=tmp_path)
-    repeated = unique | {"Z": pa.concat_tables([unique["Z"], unique["Z"][7:8]])}
+    repeated = unique | {"Z": pa.concat_tables([unique["Z"], unique["Z"][6:7]])}
     verdicts = saplens.validate(repeated, out=tmp_path, memory="300MB").run.validation
     [failed] = (each for each in verdicts if each.outcome != "passed")
     assert (failed.rule, failed.unexpected, failed.examples) == ("duplicate_key", 2, ("A=7 B=7",))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import great_expectations.expectations as gxe
 from great_expectations import __version__ as gx_version
 from great_expectations.core import (
     ExpectationSuiteValidationResult,
@@ -16,15 +17,15 @@ from great_expectations.data_context.types.resource_identifiers import (
     ExpectationSuiteIdentifier,
     ValidationResultIdentifier,
 )
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
+from saplens.errors import SaplensError
 from saplens.quality.gx.engine import private_context
 from saplens.quality.gx.suites import suite_name
 from saplens.quality.verdicts import WORDS, finding
 from saplens.results import Outcome, Run, Verdict
 
 # Each page fetches its logo from here, with an id of the project, although the site has a copy.
-REMOTE_LOGO = re.compile(r'https://great-expectations-web-assets[^"]*logo-long\.png[^"]*')
+REMOTE_LOGO = re.compile(r"""https://great-expectations-web-assets[^"']*""")
 
 
 def build_data_docs(run: Run, folder: Path) -> None:
@@ -48,6 +49,8 @@ def build_data_docs(run: Run, folder: Path) -> None:
             key = ValidationResultIdentifier(ExpectationSuiteIdentifier(name), run_id, name)
             context.validation_results_store.set(key, _suite_result(name, run_id, verdicts))
         context.build_data_docs()
+    if len(list(folder.glob("validations/**/*.html"))) < len(by_table):  # it only logs its errors
+        raise SaplensError(f"Great Expectations {gx_version} could not render the Data Docs.")
     for page in folder.rglob("*.html"):
         logo = Path(os.path.relpath(folder / "static/images/logo-long.png", page.parent))
         text = REMOTE_LOGO.sub(logo.as_posix(), page.read_text(encoding="utf-8"))
@@ -80,19 +83,19 @@ def _suite_result(
 def _result(verdict: Verdict) -> ExpectationValidationResult:
     """The pages show only the description and the observed text, under the column's name.
 
-    Each type has renderers that need the raw result, so all go as the one with the plainest.
+    Each type has renderers that need the raw result, so plain ones stand in for them.
     """
-    on_column = verdict.field and "," not in verdict.field
-    configuration = ExpectationConfiguration(
-        "expect_column_value_lengths_to_equal",
-        {"column": _plain(verdict.field), "value": 0} if on_column else {},
-        description=_plain(verdict.description),
+    text = _plain(verdict.description)
+    stand_in = (
+        gxe.ExpectColumnValueLengthsToEqual(column=_plain(verdict.field), value=0, description=text)
+        if verdict.field
+        else gxe.ExpectTableColumnCountToEqual(value=0, description=text)
     )
     examples = f" Such as: {'; '.join(verdict.examples)}" if verdict.examples else ""
     observed = f"{WORDS[verdict.outcome].capitalize()}. {finding(verdict)}{examples}"
     return ExpectationValidationResult(
         success=verdict.outcome is Outcome.PASSED,
-        expectation_config=configuration,
+        expectation_config=stand_in.configuration,
         result={"observed_value": _plain(observed)},
     )
 
