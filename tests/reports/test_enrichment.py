@@ -1,4 +1,5 @@
 from datetime import datetime
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
@@ -145,6 +146,15 @@ def test_what_cannot_be_kept_is_named(export):
 
     result, _ = enriched(export({"P": [HEADER, *PROFILE]}, decorate))
     assert [each.split()[0] for each in result.not_kept] == ["sparklines", "text", "stored"]
+
+
+def test_macros_are_kept(export, tmp_path):
+    (macros := tmp_path / "vbaProject.bin").write_bytes(b"macros")
+    path = export({"P": [HEADER, *PROFILE]}, lambda book, _: book.add_vba_project(str(macros)))
+    result = enrich_workbook(path.rename(tmp_path / "a.xlsm"), T001, tmp_path / "b.xlsm")
+    with ZipFile(result.path) as archive:
+        assert archive.read("xl/vbaProject.bin") == b"macros"
+    assert result.not_kept == ()
 
 
 def test_enriching_twice_adds_nothing(export):

@@ -62,7 +62,7 @@ def test_text_stays_text_in_titles_headers_links_and_charts(tmp_path):
     page = Page("Page", text, [Section(text, columns, [[Link(text, "Data"), text]])], note=text)
     path = write_sheets(tmp_path / "a.xlsx", [sheet, page])
     assert not re.search("<f[ >]", xml_of(path, "worksheets"))
-    assert xml_of(path, "charts/chart").count("<a:t> =Data") == 2
+    assert xml_of(path, "charts/chart").count("<a:t>=Data") == 2
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ class SearchIndex:
         labels = self._texts("texts", "subject", [row[2] for row in rows], language)
         return [
             Match(table, field, labels.get(subject, ""), tables.get(table, ""), *rest)
-            for table, field, subject, *rest in rows
+            for table, field, subject, *rest in dict.fromkeys(rows)  # an extract may repeat rows
         ]
 
     def _stems(self, text: str) -> list[str]:

@@ -193,7 +193,7 @@ def _sharing_the_key(dictionary: Dictionary, near: TableDefinition) -> Iterable[
         select(
             fields.c.TABNAME,
             case((fields.c.FIELDNAME.in_(key), 1), else_=0).label("OWN"),
-            case((key[-1] == fields.c.FIELDNAME, 1), else_=0).label("FINAL"),
+            case((fields.c.FIELDNAME.in_(key[-1:]), 1), else_=0).label("FINAL"),
         )
         .where(
             fields.c["KEYFLAG"] == "X",

@@ -53,11 +53,11 @@ def _drawn(canvas: Canvas, content: Sheet, chart: Chart) -> Any:
     if len(chart.y) == 1:
         across["name"] = [tab, HEADER_ROW - 1, headers.index(chart.y[0])]
     if chart.kind == "bar":
-        along, across = across, {**along, "reverse": True}
+        along, across = {**across, "label_position": "high"}, {**along, "reverse": True}
     drawn.set_x_axis(along)
     drawn.set_y_axis(across)
-    # The leading blank keeps XlsxWriter from reading a title such as =A!B1 as a reference.
-    title = f" {chart.title}".replace("!", "ǃ")
+    # XlsxWriter would read a title such as Data!A1 as a reference, so it gets a look-alike.
+    title = chart.title.replace("!", "\N{LATIN LETTER RETROFLEX CLICK}")
     drawn.set_title({"name": title, "name_font": {"size": 12, "color": theme.NAVY}})
     drawn.set_legend({"none": len(all_series) == 1, "position": "bottom", "font": small})
     drawn.set_chartarea({"border": {"color": theme.RULE}})

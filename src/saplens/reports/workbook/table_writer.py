@@ -123,12 +123,13 @@ def _write_groups(canvas: Canvas, columns: Sequence[Column]) -> None:
         return
     canvas.sheet.set_row(HEADER - 1, 17)
     plain = canvas.pen.restyled(**theme.GROUP)
-    first = plain.restyled(left=5, left_color="#FFFFFF", indent=1)
+    first = plain.restyled(indent=1)
+    later = first.restyled(left=5, left_color="#FFFFFF")
     for index, column in enumerate(columns):
         if index and column.group == columns[index - 1].group:
             canvas.sheet.write_blank(HEADER - 1, index, None, plain.format())
         else:
-            first.write(canvas.sheet, HEADER - 1, index, column.group)
+            (later if index else first).write(canvas.sheet, HEADER - 1, index, column.group)
 
 
 def _has_sparklines(content: Sheet, index: int) -> bool:
