@@ -39,12 +39,18 @@ def find_programs():
     return Path(initdb).resolve().parent if initdb else None
 
 
+def _memory_disk():
+    """Each database is 300 files, which some disks take seconds to delete."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 8 * 2**30 else None
+
+
 class Postgres:
     def __init__(self, programs):
         self._programs = programs
         self._owner = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self._numbers = count()
-        self.folder = Path(tempfile.mkdtemp(prefix="saplens-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="saplens-postgres-", dir=_memory_disk()))
         self.log = self.folder / "log"
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))

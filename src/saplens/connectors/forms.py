@@ -11,6 +11,8 @@ from sqlalchemy.types import NullType, TypeEngine
 
 Expression = ColumnElement[Any]
 
+SPACES = " \t\r\n"
+
 
 class Form:
     """A template with {0}, {1} for its arguments, and others for dialects by name."""
@@ -71,6 +73,15 @@ DIGEST = Form(
 )
 BLANKS = Form("('', ' ')", oracle="(' ')")  # Oracle's '' is NULL, and NOT IN (NULL) finds nothing
 ROWS = Form("COUNT(*)", BigInteger(), mssql="COUNT_BIG(*)")
+WITHIN = Form(  # whether the text {0} has no other characters than those of {1}
+    "(LTRIM({0}, {1}) = '')",
+    oracle="(LTRIM({0}, {1}) IS NULL)",
+    spark="(TRIM(LEADING {1} FROM {0}) = '')",
+    databricks="(TRIM(LEADING {1} FROM {0}) = '')",
+    mssql="(DATALENGTH(TRIM({1} FROM {0})) = 0)",
+    mysql="({0} NOT REGEXP CONCAT('[^', {1}, ']'))",
+    mariadb="({0} NOT REGEXP CONCAT('[^', {1}, ']'))",
+)
 TEXT_AS_NUMBER = Form(
     "TRY_CAST({0} AS DECIMAL(38, 14))",
     postgresql=(
@@ -88,6 +99,4 @@ TEXT_AS_NUMBER = Form(
 
 def as_number(text: Expression) -> Expression:
     """A blank is zero, and text that is no number is NULL."""
-    return case(
-        (text.op("IN", is_comparison=True)(BLANKS()), number(0)), else_=TEXT_AS_NUMBER(text)
-    )
+    return case((WITHIN(text, constant(SPACES)), number(0)), else_=TEXT_AS_NUMBER(text))

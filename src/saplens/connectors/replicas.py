@@ -11,8 +11,8 @@ class Loader:
     name: str
     prefixes: tuple[str, ...] = ()  # of the columns it adds, besides those below
     deleted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # values by column
-    version: str = ""  # the column that is highest in a key's newest row
-    operation: str = ""  # I, U or D: orders the changes of one instant
+    version: str | None = None  # the column that is highest in a key's newest row
+    operation: str | None = None  # I, U or D: orders the changes of one instant
     evidence: int = 1  # how many of its columns identify it in a table without a definition
 
     def adds(self, column: str) -> bool:
@@ -39,6 +39,9 @@ LOADERS = (
         operation="header__change_oper",
     ),
 )
+_BEGINNINGS = tuple(
+    name for each in LOADERS for name in (*each.prefixes, *each.deleted, each.version) if name
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Replica:
 
 def recognise(undefined: Collection[str], is_sap_table: bool) -> Replica:
     """Look for loaders among the columns that the dictionary doesn't define."""
+    undefined = [name for name in undefined if name.lower().startswith(_BEGINNINGS)]
     found = [
         loader
         for loader in LOADERS

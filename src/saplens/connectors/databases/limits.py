@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from math import ceil
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ class Limits:
 
     def size(self, rows: int) -> str:
         megabytes = rows * self._row_bytes / 10**6
-        return f"{megabytes / 1000:,.1f} GB" if megabytes >= 1000 else f"{megabytes:,.1f} MB"
+        return f"{megabytes / 1000:,.1f} GB" if megabytes >= 1000 else f"{ceil(megabytes)} MB"
 
     def refusal(self, rows: int, how_many: str = "about") -> SaplensError:
         if rows > self._options.max_rows:

@@ -67,7 +67,7 @@ class DatabaseSource(Source):
         limits = Limits(
             request.table, len(selection.columns), self._options, self._workspace.folder
         )
-        return Plan(table, selection, limits, self._estimates.get(table.name.upper()))
+        return Plan(table, selection, limits, self._estimates.get(str(table.name).upper()))
 
     def sql(self, plan: Plan) -> list[str]:
         """The statements that read the table's columns."""

@@ -4,10 +4,19 @@ import pyarrow as pa
 from sqlalchemy import Unicode, and_, case, func, null, or_, true
 
 from saplens.connectors.databases.catalogue import is_padded
-from saplens.connectors.forms import AS_TEXT, Expression, Form, as_number, constant, number
+from saplens.connectors.forms import (
+    AS_TEXT,
+    SPACES,
+    WITHIN,
+    Expression,
+    Form,
+    as_number,
+    constant,
+    number,
+)
 from saplens.conversion import Conversion, Kind
 
-SPACES, DIGITS = " \t\r\n", "0123456789"
+DIGITS = "0123456789"
 ISO_FORMS = {Kind.DATE: ("____-__-__", "-"), Kind.TIME: ("__:__:__", ":")}
 
 EXACT = Form(
@@ -17,15 +26,6 @@ EXACT = Form(
     mssql="({0} COLLATE Latin1_General_100_BIN2)",
     mysql="(CONVERT({0} USING utf8mb4) COLLATE utf8mb4_0900_bin)",
     mariadb="(CONVERT({0} USING utf8mb4) COLLATE utf8mb4_nopad_bin)",
-)
-WITHIN = Form(  # whether the text {0} has no other characters than those of {1}
-    "(LTRIM({0}, {1}) = '')",
-    oracle="(LTRIM({0}, {1}) IS NULL)",
-    spark="(TRIM(LEADING {1} FROM {0}) = '')",
-    databricks="(TRIM(LEADING {1} FROM {0}) = '')",
-    mssql="(DATALENGTH(TRIM({1} FROM {0})) = 0)",
-    mysql="({0} NOT REGEXP CONCAT('[^', {1}, ']'))",
-    mariadb="({0} NOT REGEXP CONCAT('[^', {1}, ']'))",
 )
 HEXADECIMAL = Form(
     "HEX({0})",
