@@ -11,6 +11,7 @@ YEAR = re.compile(r"(19|20)\d\d")
 NO_VALUE = {"na", "n/a", "#n/a", "nan", "inf", "-inf", "none", "null", "?"}
 MOST_DETAILS = 30  # lines about an export, above its header
 LOOK_AHEAD = 200  # rows
+COMPARED_ROWS = 40
 
 
 class Start(NamedTuple):
@@ -22,7 +23,7 @@ def find_start(
     rows: Sequence[Row], knows: Callable[[str], bool], header: str | None = None
 ) -> Start:
     """`knows` recognises the headers that are expected. `header` is the user's yes or no."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [len(_filled(row)) for row in rows]
     first = _most_known(rows, filled, knows) if header != "no" else None
     if first is None:
         first = _first_wide(rows, filled)
@@ -53,7 +54,7 @@ def is_data(row: Row, below: Sequence[Row]) -> bool:
 def _continues_header(row: Row, below: Sequence[Row], knows: Callable[[str], bool]) -> bool:
     """A second line with labels, field names, units or dashes."""
     cells = [cell.strip() for cell in row]
-    filled = list(filter(None, cells))
+    filled = _filled(row)
     if set(filled) <= {"-"} or any(map(FIGURE.fullmatch, filled)):
         return False
     if len(filled) > 2 and all(knows(cell) or cell.startswith("--") for cell in filled):
@@ -67,7 +68,7 @@ def _continues_header(row: Row, below: Sequence[Row], knows: Callable[[str], boo
 
 def _columns(row: Row, below: Sequence[Row]) -> list[set[str]]:
     """The values below each cell, apart from the row's own repeats on later pages."""
-    rows = [each for each in below[:LOOK_AHEAD] if len(each) == len(row) and each != row]
+    rows = [each for each in below[:COMPARED_ROWS] if len(each) == len(row) and each != row]
     return [{value.strip() for value in column} - {""} for column in zip(*rows, strict=True)]
 
 
@@ -81,7 +82,7 @@ def _most_known(
     """The first row that is mostly expected names, or has many. A title may be one of them."""
     least = min(2, max(filled))
     for index, row in enumerate(rows):
-        hits = sum(knows(cell) for cell in row if _is_word(cell))
+        hits = sum(map(_is_word, filter(knows, row)))
         is_wide = 2 * filled[index] > max(filled)
         if is_wide and hits >= least and (2 * hits >= filled[index] or hits > 3):
             return index
@@ -95,7 +96,7 @@ def _first_wide(rows: Sequence[Row], filled: Sequence[int]) -> int:
         row, *rest = rows[index:]
         if _follows_details(rows[first:index], row) and not is_data(row, rest):
             return index
-    below = rows[first + 1 : first + LOOK_AHEAD]
+    below = rows[first + 1 :]
     if below and filled[first + 1] > filled[first] + 1 and _is_wordy(below[0]):
         return first if is_data(below[0], below[1:]) else first + 1
     if not is_data(rows[first], below):
@@ -109,18 +110,22 @@ def _first_wide(rows: Sequence[Row], filled: Sequence[int]) -> int:
 
 def _follows_details(above: Sequence[Row], row: Row) -> bool:
     """Lines such as "User:, ME" are nearly as wide as a narrow table."""
-    details = [[cell for cell in each if cell.strip()] for each in above]
-    names = [cell.strip() for cell in row if cell.strip()]
+    names = _filled(row)
     if len(names) < 2 or not _is_wordy(row) or names[0].endswith(":"):
         return False
+    details = list(map(_filled, above))
     if all(map(_is_caption, filter(None, details))):
         return True
     is_apart = not details[-1] or len(row) > max(map(len, above))
     return len(above) > 1 and is_apart and len(names) > max(map(len, details))
 
 
+def _filled(row: Row) -> list[str]:
+    return list(filter(None, map(str.strip, row)))
+
+
 def _is_caption(cells: Row) -> bool:
-    return [cell.rstrip().endswith(":") for cell in cells] in ([True], [True, False])
+    return [cell.endswith(":") for cell in cells] in ([True], [True, False])
 
 
 def _is_word(cell: str) -> bool:
@@ -128,7 +133,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _is_wordy(row: Row) -> bool:
-    return all(_is_word(cell) for cell in row if cell.strip())
+    return all(map(_is_word, _filled(row)))
 
 
 def _counts_up(cells: Row) -> bool:
