@@ -22,8 +22,6 @@ OPEN_END = "99991231"
 PLAIN_NUMBER = r"^[-+]?([0-9]{1,38}\.?[0-9]{0,38}|\.[0-9]{1,38})$"
 SCIENTIFIC_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}$"
 FLOAT_WORD = r"(?i)^[-+]?(nan|inf|infinity)$"
-BLANK = pa.scalar("")
-NO_TEXT = pa.scalar(None, pa.string())
 
 
 class Kind(StrEnum):
@@ -108,7 +106,7 @@ class Conversion:
             return pc.not_equal(stored, 0) if self.initial else stored.is_valid()
         if self.initial:
             return pc.not_equal(stored, self.initial)
-        return pc.and_not(pc.not_equal(stored, BLANK), pc.ascii_is_space(stored))
+        return pc.and_not(pc.not_equal(stored, ""), pc.ascii_is_space(stored))
 
     def __call__(self, raw: pa.Array) -> pa.Array:
         """Stored values, row for row. Text that is no number becomes null in a number field."""
@@ -124,7 +122,7 @@ class Conversion:
         text = as_text(raw, self.kind)
         blank = pc.ascii_is_space(text)
         if blank.true_count:
-            text = pc.if_else(blank, BLANK, text)
+            text = pc.if_else(blank, "", text)
         if self.kind is Kind.DATE:
             text = pc.replace_substring_regex(
                 text, r"^(\d{4})-(\d\d)-(\d\d)( 00:00:00)?$", r"\1\2\3"
@@ -136,7 +134,7 @@ class Conversion:
         if initial := self.initial:
             lost_zeros = self.kind is Kind.DIGITS or pa.types.is_integer(raw.type)
             text = pad_digits(text, len(initial)) if lost_zeros else text
-            text = pc.if_else(pc.equal(pc.ascii_trim(text, "0"), BLANK), initial, text)
+            text = pc.if_else(pc.equal(pc.ascii_trim(text, "0"), ""), initial, text)
         elif self.definition and self.definition.conversion_exit == "ALPHA" and _is_number(raw):
             text = pad_digits(text, self.definition.length)
         return text
@@ -149,12 +147,12 @@ class Conversion:
             raw = _without_float_noise(raw, decimals)
         text = pc.ascii_trim_whitespace(as_text(raw, Kind.TEXT))
         if self.initial:
-            text = pc.if_else(pc.equal(text, BLANK), self.initial, text)
+            text = pc.if_else(pc.equal(text, ""), self.initial, text)
         if self.kind is Kind.FLOAT:
             fits = pc.match_substring_regex(
                 text, f"{PLAIN_NUMBER}|{SCIENTIFIC_NUMBER}|{FLOAT_WORD}"
             )
-            return pc.if_else(fits, text, NO_TEXT).cast(pa.float64())
+            return pc.if_else(fits, text, None).cast(pa.float64())
         return _decimals(text, decimals)
 
 
@@ -163,7 +161,7 @@ def as_text(raw: pa.Array, kind: Kind = Kind.TEXT) -> pa.Array:
     if delivered == pa.string():
         return raw
     if pa.types.is_boolean(delivered):
-        return pc.if_else(raw, "X", BLANK)
+        return pc.if_else(raw, "X", "")
     if pa.types.is_timestamp(delivered) and kind in (Kind.DATE, Kind.TIME):
         raw = raw.cast(pa.date32() if kind is Kind.DATE else pa.time64("ns"), safe=False)
     elif pa.types.is_floating(delivered):
@@ -215,7 +213,7 @@ def _spelled_out(value: object) -> str | None:
 
 def _timestamps(raw: pa.Array) -> pa.Array:
     text = as_text(raw)
-    return pc.if_else(pc.equal(text, BLANK), NO_TEXT, text).cast(pa.timestamp("us"))
+    return pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("us"))
 
 
 def _without_float_noise(floats: pa.Array, decimals: int) -> pa.Array:
@@ -236,7 +234,7 @@ def _decimals(text: pa.Array, decimals: int) -> pa.Array:
         scientific = pc.fill_null(pc.match_substring_regex(text, SCIENTIFIC_NUMBER), False)
         plain = [format(Decimal(each), "f") for each in text.filter(scientific).to_pylist()]
         text = pc.replace_with_mask(text, scientific, pa.array(plain, pa.string()))
-        text = pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, NO_TEXT)
+        text = pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, None)
     point = pc.find_substring(text, ".")
     significant = pc.binary_length(pc.ascii_rtrim(text, "0"))
     places = pc.subtract(pc.subtract(significant, point), 1).filter(pc.greater_equal(point, 0))

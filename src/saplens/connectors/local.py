@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from saplens.connectors.columns import ParquetColumns, counted
 from saplens.connectors.dataset import Counts, Dataset, Reading
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
-from saplens.conversion import BLANK, Kind, common_type
+from saplens.conversion import Kind, common_type
 from saplens.definitions import TableDefinition
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class LocalDataset(Dataset):
 
 def _blanks_as_spaces(table: pa.Table) -> pa.Table:
     columns = [
-        pc.if_else(pc.equal(column, BLANK), " ", column) if column.type == pa.string() else column
+        pc.if_else(pc.equal(column, ""), " ", column) if column.type == pa.string() else column
         for column in table.columns
     ]
     return pa.table(columns, table.schema)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from saplens.connectors.dataset import Counts
 from saplens.connectors.workspace import Workspace
-from saplens.conversion import BLANK, Conversion, Kind
+from saplens.conversion import Conversion, Kind
 from saplens.masking import SIGNS
 from saplens.profiling import inference
 from saplens.profiling.calendar import days_of, is_time
@@ -46,9 +46,7 @@ class TextSummary(Summary):
         if self.conversion.kind is not Kind.TEXT or counts.values.type != STRING:
             raw = worth_converting(counts)
             stored = self.conversion(raw.values)
-            counts = Counts(
-                pc.if_else(self.conversion.is_filled(stored), stored, BLANK), raw.counts
-            )
+            counts = Counts(pc.if_else(self.conversion.is_filled(stored), stored, ""), raw.counts)
         self._values.add(counts)
 
     @staticmethod
