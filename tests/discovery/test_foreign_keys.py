@@ -47,6 +47,15 @@ def test_distinctive_values_need_none_and_the_join_is_measured():
     assert found["LINES", "WHO", "PARTNERS"].zeros_ignored == 80
 
 
+def test_empty_lines_do_not_hide_a_parent():
+    numbers = [f"45000{n:05}" for n in range(30)]
+    tables = {
+        "EKKO": pa.table({"EBELN": [*numbers, "", ""], "KIND": ["F"] * 32}),
+        "EKPO": pa.table({"EBELN": numbers * 2}),
+    }
+    assert set(references(tables)) == {("EKPO", "EBELN", "EKKO")}
+
+
 def test_the_demos_joins_are_found_without_its_dictionary(demo_tables):
     tables = {name: demo_tables[name] for name in ("VBAK", "VBAP", "KNA1", "MARA", "T001W")}
     found = references(tables, max_width=2)

@@ -21,6 +21,8 @@ from saplens.steps.job import Job
 from saplens.steps.joins import with_joins
 from tests.joins.systems import System, join_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
 
 def join_faults(run):
     return {
@@ -214,7 +216,7 @@ def test_the_command_stores_sheets_and_a_diagram(saplens_command, demo_url, tmp_
     done = saplens_command("profile", demo_url, "VBAK", "--join", "VBAK(ERNAM)=USR02(BNAME)")
     workbook = tmp_path / done.stdout.splitlines()[-1]
     rows = list(openpyxl.load_workbook(workbook)["Relationships"].iter_rows(9, values_only=True))
-    assert rows[0][:7] == ("VBAK", "KUNNR", "KNA1", "Orphans", 1995, 0.997, 5)
+    assert rows[0][:7] == ("VBAK", "KUNNR", "KNA1", "Orphans", 1995, 0.9975, 5)
     assert ("VBAK", "ERNAM", "USR02", "Clean") in [row[:4] for row in rows]
     assert '|o--o{ t0 : "KUNNR, orphans 5"' in workbook.with_name("relationships.mmd").read_text()
 

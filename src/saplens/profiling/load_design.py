@@ -14,7 +14,6 @@ DATED = (Kind.DATE, Kind.TIMESTAMP)
 class Role(StrEnum):
     CREATED = "created on"
     CHANGED = "changed on"
-    REPLICATED = "replicated at"
     POSTED = "posted on"
     DELETED = "deletion flag"
 
@@ -26,7 +25,6 @@ NAMES = {
         "AEDAT LAEDA AEDTM UPDDT UPDAT UDATE CHDAT UPD_TMSTMP TIMESTAMP "
         "(CHANGED|UPDATED|MODIFIED)_?(ON|AT) LAST_?CHANGE_?DATE(TIME)?"
     ),
-    Role.REPLICATED: "RECORDSTAMP FIVETRAN_SYNCED HVR_CHANGE_TIME",
     Role.POSTED: "BUDAT",
     Role.DELETED: "LOEKZ LOEVM LVORM LVOMA XLOEV XLOEB XLOEK XDELE LOEVM_KO",
 }
@@ -37,7 +35,6 @@ PATTERNS = {
 ADVICE = {
     Role.CREATED: "Finds new rows, but no changes to old ones.",
     Role.CHANGED: "Finds new and changed rows.",
-    Role.REPLICATED: "Finds whatever the replication wrote.",
     Role.POSTED: "Fit for partitions, not for a delta: postings can be dated back.",
     Role.DELETED: "These rows still exist. Load them, and pass the flag on.",
 }

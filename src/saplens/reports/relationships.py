@@ -77,7 +77,7 @@ def _row(join: Join) -> Row:
         referring = counts.matched + counts.zeros_ignored + counts.unmatched
         figures = (
             counts.matched,
-            counts.matched * 1000 // referring / 1000 if referring else None,  # 100% means all
+            counts.matched / referring if referring else None,
             counts.unmatched,
             counts.zeros_ignored,
             counts.unset,

@@ -14,7 +14,7 @@ import pandas as pd
 from saplens.errors import SaplensError, reason_for
 from saplens.profiling.discovery.encoding import encode
 from saplens.profiling.discovery.found import Limits, Structure
-from saplens.profiling.discovery.references import Searched, candidates, is_convincing
+from saplens.profiling.discovery.references import Searched, is_convincing, propose
 from saplens.profiling.discovery.search import Search
 from saplens.reports import join_frames
 from saplens.reports.frames import frame
@@ -119,8 +119,15 @@ def discover_tables(job: Job, tables: Sequence[str], limits: Limits) -> Discover
             failures.append(Failure(table, reason_for(error)))
     if not searched:
         raise SaplensError("\n".join(failure.reason for failure in failures))
-    structures = tuple(table.structure for table in searched)
-    return Discovery(structures, tuple(_foreign_keys(job, searched)), tuple(failures))
+    proposed, unfinished = propose(searched, limits.seconds)
+    cut_short = f"The search for foreign keys to it stopped after {limits.seconds:g} s (--seconds)."
+    structures = tuple(
+        replace(each, stopped=f"{each.stopped} {cut_short}".strip())
+        if each.table in unfinished
+        else each
+        for each in (table.structure for table in searched)
+    )
+    return Discovery(structures, tuple(_foreign_keys(job, searched, proposed)), tuple(failures))
 
 
 def _search(job: Job, table: str, limits: Limits) -> Searched:
@@ -143,8 +150,8 @@ def _search(job: Job, table: str, limits: Limits) -> Searched:
     return Searched(profile, replace(structure, notes=(*notes, *structure.notes)), columns)
 
 
-def _foreign_keys(job: Job, tables: Sequence[Searched]) -> Iterator[Join]:
-    if not (proposed := candidates(tables)):
+def _foreign_keys(job: Job, tables: Sequence[Searched], proposed: list[Join]) -> Iterator[Join]:
+    if not proposed:
         return
     from saplens.steps.joins.measuring import Surveyor
     from saplens.steps.joins.planning import planned_joins

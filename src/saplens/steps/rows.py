@@ -59,6 +59,8 @@ def rows(source: object, table: str, dictionary: object = None, **given: Any) ->
     asked = {name: given.pop(name) for name in Question.__annotations__ if name in given}
     if asked.get("value") is not None:
         asked["value"] = str(asked["value"])
+    if "by" in given:
+        raise SaplensError("For filled rows per group, use saplens.profile(..., by=).filled_by.")
     question = Question(**asked)
     with Job(source, dictionary, Options.of(**given)) as job:
         return extract(job, table, question).frame()

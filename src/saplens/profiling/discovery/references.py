@@ -1,10 +1,13 @@
 """Columns whose values lie in another table's key, and are unlikely to do so by chance."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +15,8 @@ from saplens.conversion import Kind, as_text
 from saplens.profiling.discovery.encoding import Encoded
 from saplens.profiling.discovery.found import Fields, Structure
 from saplens.results import ColumnProfile, Join, Origin, Pair, TableProfile
+
+Rank = tuple[bool, float, float]  # whether names agree, and the overlap in each direction
 
 OVERLAP = 0.9  # of the child's distinct values
 PROBE = 64  # values of each column that are looked up first
@@ -41,34 +46,67 @@ class Identifier:
         """The filled values as text. Numbers lose their leading zeros, as they do in Excel."""
         return _comparable(self.table.columns[self.profile.field].values, self.profile)
 
-    @cached_property
+    @property
     def probe(self) -> pa.Array:
         values = self.table.columns[self.profile.field].values
         return _comparable(values[:: len(values) // PROBE + 1], self.profile)
 
-    @property
-    def is_key(self) -> bool:
-        return self.profile.distinct == self.profile.rows
+
+class Parent(Identifier):
+    """The most varied field of a key. It keeps its values, as many children are held to them."""
+
+    @cached_property
+    def kept(self) -> pa.Array:
+        return self.values
+
+    @cached_property
+    def is_counter(self) -> bool:
+        numbers = _numbers(self.kept)
+        return len(numbers) > 0 and pc.min(numbers).as_py() <= len(numbers)
 
 
-def candidates(tables: Sequence[Searched]) -> list[Join]:
-    """For each column the likeliest parent, not yet measured."""
-    children = [
-        Identifier(table, column)
-        for table in tables
-        for column in table.profile.columns
-        if column.kind in IDENTIFIER_KINDS and column.filled and column.field in table.columns
-    ]
-    by_name = {(each.profile.table, each.profile.field): each for each in children}
-    best: dict[Identifier, tuple[tuple[bool, float, float], Join]] = {}
+class Proposals(NamedTuple):
+    joins: list[Join]  # for each column the likeliest, not yet measured
+    unfinished: set[str]  # parents whose time ran out
+
+
+class Identifiers:
+    """The columns of all tables, with a few values of each to look up at once."""
+
+    def __init__(self, tables: Sequence[Searched]) -> None:
+        self.all = [
+            Identifier(table, column)
+            for table in tables
+            for column in table.profile.columns
+            if column.kind in IDENTIFIER_KINDS and column.filled and column.field in table.columns
+        ]
+        probes = [each.probe for each in self.all]
+        self._sizes = np.array([len(probe) for probe in probes], np.int64)
+        self._owners = np.repeat(np.arange(len(probes)), self._sizes)
+        self._probes = pa.chunked_array(probes, pa.string()).combine_chunks()
+
+    def overlapping(self, values: pa.Array) -> list[Identifier]:
+        found = pc.is_in(self._probes, values).to_numpy(zero_copy_only=False)
+        hits = np.bincount(self._owners[found], minlength=len(self.all))
+        return [self.all[place] for place in np.flatnonzero(hits > self._sizes * OVERLAP / 2)]
+
+
+def propose(tables: Sequence[Searched], seconds: float) -> Proposals:
+    """`seconds` bounds the search for each table's children."""
+    identifiers = Identifiers(tables)
+    best: dict[Identifier, tuple[Rank, Join]] = {}
+    unfinished = set()
     for table in tables:
-        for key in _likely_keys(table):
-            number = max(reversed(key), key=lambda field: table.columns[field].distinct)
-            if parent := by_name.get((table.profile.name, number)):
-                for child, rank, join in _referring(parent, key, children):
-                    if child not in best or rank > best[child][0]:
-                        best[child] = rank, join
-    return _one_way([best[child][1] for child in children if child in best])
+        deadline = time.monotonic() + seconds
+        for child, parent, key in _candidates(table, identifiers):
+            if time.monotonic() > deadline:
+                unfinished.add(table.profile.name)
+                break
+            found = _reference(child, parent, key)
+            if found and (child not in best or found[0] > best[child][0]):
+                best[child] = found
+    joins = [best[child][1] for child in identifiers.all if child in best]
+    return Proposals(_one_way(joins), unfinished)
 
 
 def is_convincing(join: Join) -> bool:
@@ -80,34 +118,49 @@ def is_convincing(join: Join) -> bool:
 
 
 def _likely_keys(table: Searched) -> list[Fields]:
-    """The documented key, or else the leftmost and any other that is a single field."""
+    """The documented key, or else the leftmost and any field whose values don't repeat."""
     declared = table.profile.definition.key if table.profile.definition else ()
     if present := tuple(field for field in declared if field in table.columns):
         return [present]
-    keys = list(table.structure.keys)
-    trusted = table.structure.rows >= ROWS_FOR_A_SECOND_KEY
-    return keys[:1] + [key for key in keys[1:] if trusted and len(key) == 1]
+    singles = (
+        (column.field,)
+        for column in table.profile.columns
+        if column.field in table.columns and _is_unique_where_filled(column)
+    )
+    return list(dict.fromkeys([*table.structure.keys[:1], *singles]))
 
 
-def _referring(
-    parent: Identifier, key: Fields, children: Sequence[Identifier]
-) -> Iterator[tuple[Identifier, tuple[bool, float, float], Join]]:
-    values = parent.values
-    probes = pa.concat_arrays([child.probe for child in children])
-    hits = values.filter(pc.is_in(values, probes))
-    for child in children:
-        if not (pairs := _pairs(child, parent, key)) or _share(child.probe, hits) < OVERLAP / 2:
-            continue
-        named, own = _names_agree(child, parent), child.values
-        if (overlap := _share(own, values)) >= OVERLAP and (named or _telling(child, own, values)):
-            join = Join(
-                child.profile.table,
-                parent.profile.table,
-                pairs,
-                Origin.DISCOVERED,
-                child.profile.field,
-            )
-            yield child, (named, overlap, len(own) / len(values)), join
+def _is_unique_where_filled(column: ColumnProfile) -> bool:
+    """Stray empty lines in an export shouldn't cost it its key."""
+    enough = max(ROWS_FOR_A_SECOND_KEY, column.rows / 2)
+    return _never_repeats(column) and column.filled >= enough
+
+
+def _never_repeats(column: ColumnProfile) -> bool:
+    return column.distinct - (column.initial > 0) == column.filled
+
+
+def _candidates(
+    table: Searched, identifiers: Identifiers
+) -> Iterator[tuple[Identifier, Parent, Fields]]:
+    for key in _likely_keys(table):
+        number = max(reversed(key), key=lambda field: table.columns[field].distinct)
+        if (column := table.profile.column(number)) and column.kind in IDENTIFIER_KINDS:
+            parent = Parent(table, column)
+            yield from ((child, parent, key) for child in identifiers.overlapping(parent.kept))
+
+
+def _reference(child: Identifier, parent: Parent, key: Fields) -> tuple[Rank, Join] | None:
+    if not (pairs := _pairs(child, parent, key)):
+        return None
+    named, own = _names_agree(child, parent), child.values
+    if not named and not _telling(child, own, parent):
+        return None
+    if (overlap := pc.is_in(own, parent.kept).true_count / len(own)) < OVERLAP:
+        return None
+    ends = child.profile.table, parent.profile.table
+    join = Join(*ends, pairs, Origin.DISCOVERED, child.profile.field)
+    return (named, overlap, len(own) / len(parent.kept)), join
 
 
 def _pairs(child: Identifier, parent: Identifier, key: Fields) -> tuple[Pair, ...]:
@@ -136,19 +189,23 @@ def _words(name: str) -> set[str]:
     return {re.sub(r"^ZZ|(IES|Y|E?S|E|ID)$", "", word) or word for word in words}
 
 
-def _telling(child: Identifier, own: pa.Array, values: pa.Array) -> bool:
+def _telling(child: Identifier, own: pa.Array, parent: Parent) -> bool:
     """Whether overlap alone is evidence. Any small number lies in any counter."""
     if len(own) < FEW_VALUES or pc.max(pc.utf8_length(own)).as_py() < 2:
         return False
-    is_number = pc.match_substring_regex(values, r"^-?[0-9]+(\.[0-9]+)?$")
-    if not pc.all(pc.match_substring_regex(own, r"^-?[0-9]+(\.[0-9]+)?$")).as_py():
+    numbers = _numbers(own)
+    if len(numbers) < OVERLAP / 2 * len(own):
         return True
-    numbers = values.filter(is_number).cast(pa.float64())
-    is_counter = pc.min(numbers).as_py() <= len(numbers)
-    is_small = pc.max(own.cast(pa.float64())).as_py() < SMALL
+    is_small = pc.approximate_median(numbers).as_py() < SMALL
     has_fractions = pc.any(pc.match_substring(own, ".")).as_py()
     # Two tables may number their own rows alike, as customers and vendors often are.
-    return not (is_counter or is_small or has_fractions or child.is_key)
+    is_own_number = _never_repeats(child.profile) and 2 * child.profile.filled >= child.profile.rows
+    return not (parent.is_counter or is_small or has_fractions or is_own_number)
+
+
+def _numbers(values: pa.Array) -> pa.Array:
+    is_number = pc.match_substring_regex(values, r"^-?[0-9]+(\.[0-9]+)?$")
+    return values.filter(is_number).cast(pa.float64())
 
 
 def _one_way(joins: Sequence[Join]) -> list[Join]:
@@ -165,7 +222,3 @@ def _comparable(values: pa.Array, column: ColumnProfile) -> pa.Array:
     text = pc.replace_substring_regex(text, r"^0*([0-9]+?)(\.0*)?$", r"\1")
     empty = ["", "0"] if column.initial else [""]
     return pc.unique(text.filter(pc.invert(pc.is_in(text, pa.array(empty)))))
-
-
-def _share(values: pa.Array, among: pa.Array) -> float:
-    return pc.is_in(values, among).true_count / len(values) if len(values) else 0.0

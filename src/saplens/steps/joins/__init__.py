@@ -1,10 +1,11 @@
 """The step that measures joins, and follows them to texts and currencies."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from saplens.profiling.joins.findings import CHECKS, join_findings
-from saplens.results import Join, Run
+from saplens.results import Finding, Join, Run
 from saplens.steps.job import Job
 from saplens.steps.joins.lookups import Lookups
 from saplens.steps.joins.measuring import Surveyor, measured_joins
@@ -20,13 +21,13 @@ def with_joins(job: Job, run: Run) -> Run:
     measured = [surveyor.measure(join) for join in planned_joins(job, run.tables)]
     joins = tuple(each.join for each in measured)
     lookups = Lookups(surveyor, joins)
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for each in measured:
+        found[each.join.child] += join_findings(*each)
     tables = []
     for table in run.tables:
         kept = (finding for finding in table.findings if finding.check not in CHECKS)
-        found = (
-            f for each in measured if each.join.child == table.name for f in join_findings(*each)
-        )
-        tables.append(lookups.added_to(replace(table, findings=(*kept, *found))))
+        tables.append(lookups.added_to(replace(table, findings=(*kept, *found[table.name]))))
     notes = (*run.notes, *unused_declarations(job, run), *_gaps(joins), *lookups.notes)
     return replace(run, tables=tuple(tables), joins=joins, notes=notes)
 

@@ -1,5 +1,6 @@
 """Adding to a table's profile what stands in other tables: texts for codes, and currencies."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -21,14 +22,17 @@ ABOUT_TOTALS = (NO_UNIT, "amount_form_unknown", "currency_decimals_unknown", "un
 
 class Lookups:
     def __init__(self, surveyor: Surveyor, joins: Sequence[Join]) -> None:
-        self._surveyor, self._job, self._joins = surveyor, surveyor.job, joins
+        self._surveyor, self._job = surveyor, surveyor.job
+        self._from: dict[str, list[Join]] = defaultdict(list)
+        for join in joins:
+            self._from[join.child].append(join)
         self._texts = self._text_tables({join.parent for join in joins if join.pairs})
         self.notes: list[str] = []
 
     def added_to(self, table: TableProfile) -> TableProfile:
         columns = {column.field: _without_looked_up_labels(column) for column in table.columns}
-        for join in self._joins:
-            if join.child == table.name and join.parent in self._texts and join.field in columns:
+        for join in self._from[table.name]:
+            if join.parent in self._texts and join.field in columns:
                 columns[join.field] = self._try(self._labelled, columns[join.field], join)
         amounts = [column for column in columns.values() if _needs_a_join(column, table)]
         stale = {(column.field, check) for column in amounts for check in ABOUT_TOTALS}
@@ -79,7 +83,9 @@ class Lookups:
 
     def _with_totals(self, column: ColumnProfile, table: TableProfile) -> ColumnProfile:
         assert column.definition
-        source = unit_source(table, column.field, self._joins)
+        nearby = {table.name, *(join.parent for join in self._from[table.name])}
+        joins = [join for name in sorted(nearby) for join in self._from[name]]
+        source = unit_source(table, column.field, joins)
         if not source or self._surveyor.masked(source.table, source.field):
             return column
         side = table.column(SIDE_FIELD)

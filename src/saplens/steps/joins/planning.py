@@ -1,8 +1,9 @@
 """The joins that lead from a run's tables."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from saplens.definitions import find_name
+from saplens.definitions import TableDefinition, find_name
 from saplens.dictionary.foreign_keys import foreign_keys
 from saplens.errors import SaplensError, closest
 from saplens.profiling.joins import declared
@@ -23,7 +24,9 @@ def planned_joins(
     outside = job.definitions(
         [name for name in (*sorted(units_in), *headers) if job.source.find(name)]
     )
-    candidates = [*definitions, *outside.values()]
+    by_last_key: dict[str, list[TableDefinition]] = defaultdict(list)
+    for header in (*definitions, *outside.values()):
+        by_last_key["".join(header.key[-1:])].append(header)
 
     joins: list[Join] = []
     for table in tables:
@@ -31,6 +34,7 @@ def planned_joins(
         if child := table.definition:
             delivered = (key for key in keys[child.name] if table.column(key.field))
             own += (from_dictionary(key, child, parents.get(key.check_table)) for key in delivered)
+            candidates = [header for field in child.key for header in by_last_key[field]]
             own += from_keys(child, candidates, own)
         joins += _each_once(own)
     return joins
