@@ -17,7 +17,7 @@ class Loader:
 
     def adds(self, column: str) -> bool:
         name = column.lower()
-        return name.startswith(self.prefixes) or name in self.deleted or name == self.version != ""
+        return name.startswith(self.prefixes) or name in self.deleted or name == self.version
 
 
 LOADERS = (

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Self
 
@@ -63,7 +64,10 @@ class Job:
     def _open_dictionary(self, location: object, stack: ExitStack) -> Dictionary:
         if location is None:
             return Dictionary(self.source, self.options.language)
-        source = self._open(location, self.options.for_dictionary(), stack)
+        options = self.options.for_dictionary()
+        if self.is_remote:  # --schema is the source's; the dictionary's is the one with DD03L
+            options = replace(options, schema=None)
+        source = self._open(location, options, stack)
         dictionary = Dictionary(source, self.options.language)
         if not dictionary.available:
             raise SaplensError(

@@ -84,6 +84,8 @@ class Catalogue:
         return pa.schema(self._field(column["name"], column["type"]) for column in columns)
 
     def _field(self, name: str, sql_type: types.TypeEngine[Any]) -> pa.Field:
+        if self._dialect.name == "oracle" and type(sql_type) is types.INTEGER:
+            sql_type = types.Numeric()  # NUMBER(*, 0), which holds 38 digits
         marks = {}
         if self._dialect.name != "sqlite" and isinstance(sql_type, types.String):
             marks[PADDED] = isinstance(sql_type, types.CHAR | types.NCHAR)

@@ -20,7 +20,7 @@ from saplens.connectors.databases.database import (
     QueryError,
     Result,
     cancelled,
-    too_slow,
+    watch,
 )
 from saplens.errors import PassingError, SaplensError
 from saplens.settings import Options
@@ -100,12 +100,7 @@ class Connections:
         with self._slots, self._connect() as connection:
             session = Session(connection)
             self._sessions.add(session)
-            seconds = self._options.timeout
-            watchdog = threading.Timer(
-                seconds, session.stop, [too_slow(self.address.name, seconds)]
-            )
-            watchdog.daemon = True
-            watchdog.start()
+            watchdog = watch(session.stop, self.address.name, self._options.timeout)
             try:
                 if self._closed.is_set():
                     raise cancelled(self.address.name)

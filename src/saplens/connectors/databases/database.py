@@ -1,5 +1,6 @@
 """What `DatabaseSource` needs of a database server or a Spark cluster."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
@@ -31,11 +32,16 @@ def cancelled(source: str) -> SaplensError:
     return SaplensError(f"Reading {source} was cancelled.")
 
 
-def too_slow(source: str, seconds: int) -> SaplensError:
-    return SaplensError(
+def watch(stop: Callable[[SaplensError], None], source: str, seconds: int) -> threading.Timer:
+    """Calls `stop` when the time is up, unless the timer is cancelled first."""
+    reason = SaplensError(
         f"A query on {source} was cancelled after {seconds} s. "
         "Raise --timeout, or read less with --client or --where."
     )
+    timer = threading.Timer(seconds, stop, [reason])
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 class Stored(NamedTuple):

@@ -11,8 +11,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from sqlalchemy import MetaData, Table
-from sqlalchemy.engine.default import DefaultDialect
-from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer, SQLCompiler
 
 from saplens.connectors.databases.batches import numbered
 from saplens.connectors.databases.database import (
@@ -23,9 +21,10 @@ from saplens.connectors.databases.database import (
     Stored,
     cancelled,
     stored,
-    too_slow,
+    watch,
 )
 from saplens.connectors.databases.dialects import DIALECTS
+from saplens.connectors.databases.spark_sql import SparkSql
 from saplens.connectors.statements import Statement
 from saplens.errors import PassingError, SaplensError
 from saplens.settings import Options
@@ -33,36 +32,32 @@ from saplens.settings import Options
 PARQUET_SUFFIX = re.compile(r"\.parquet$", re.IGNORECASE)
 
 
-class _Compiler(SQLCompiler):
-    def render_literal_value(self, value: Any, type_: Any) -> str:
-        """Spark escapes with backslashes, and would replace ${...} even inside a text."""
-        if not isinstance(value, str):
-            return super().render_literal_value(value, type_)
-        return "'" + re.sub(r"[\\'$]", lambda match: f"\\u{ord(match[0]):04x}", value) + "'"
+class _Jobs:
+    """The Spark jobs of one query, which share a tag. Another thread may stop them."""
 
+    def __init__(self, session: Any) -> None:
+        self.stopped: SaplensError | None = None
+        self._tag, self._ended = f"saplens-{uuid.uuid4().hex}", threading.Event()
+        # A classic session's own tags miss the jobs that toLocalIterator starts.
+        if context := vars(session).get("_sc"):
+            ways = context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
+        else:
+            ways = session.addTag, session.removeTag, session.interruptTag
+        add, self._remove, self._cancel = ways
+        add(self._tag)
 
-class _Types(GenericTypeCompiler):
-    def visit_VARCHAR(self, *_: Any, **__: Any) -> str:
-        return "STRING"
+    def stop(self, reason: SaplensError) -> None:
+        """Again and again, since a query may be between two jobs."""
+        self.stopped = reason
+        self._cancel(self._tag)
+        while not self._ended.wait(0.5):
+            self._cancel(self._tag)
 
-    def visit_FLOAT(self, *_: Any, **__: Any) -> str:
-        return "DOUBLE"
-
-
-class _Names(IdentifierPreparer):
-    def __init__(self, dialect: DefaultDialect) -> None:
-        super().__init__(dialect, initial_quote="`", escape_quote="`")
-
-    def quote_schema(self, schema: str) -> str:
-        return ".".join(map(self.quote_identifier, schema.split(".")))  # catalogue.database
-
-
-class SparkSql(DefaultDialect):
-    name = "spark"
-    supports_native_boolean = True
-    statement_compiler = _Compiler
-    type_compiler_cls = _Types
-    preparer = _Names
+    def end(self, interrupted: bool) -> None:
+        self._ended.set()
+        if interrupted:
+            self._cancel(self._tag)
+        self._remove(self._tag)
 
 
 class Spark(Database):
@@ -73,7 +68,7 @@ class Spark(Database):
     def __init__(self, session: Any, options: Options, name: str = "Spark") -> None:
         self._session, self._timeout = session, options.timeout
         self._slots = threading.Semaphore(options.connections)
-        self._running: dict[str, SaplensError | None] = {}  # by tag; why a query was stopped
+        self._running: set[_Jobs] = set()
         self._views: list[str] = []
         self._closed = self._owns_session = False
         self.name, self.schema = name, options.schema
@@ -135,9 +130,11 @@ class Spark(Database):
         return str(statement.compile(dialect=SparkSql(), compile_kwargs={"literal_binds": True}))
 
     def close(self) -> None:
+        if self._closed:
+            return
         self._closed = True
-        for tag in list(self._running):
-            self._stop(tag, cancelled(self.name))
+        for jobs in list(self._running):
+            jobs.stop(cancelled(self.name))
         if self._owns_session:
             self._session.stop()
             return
@@ -154,10 +151,6 @@ class Spark(Database):
         found = (re.match(f"(.*?{inside}/)([^/]+)", unquote(file)) for file in files)
         return {PARQUET_SUFFIX.sub("", match[2]): match[0] for match in found if match}
 
-    def _stop(self, tag: str, reason: SaplensError) -> None:
-        self._running[tag] = reason
-        self._session.interruptTag(tag)
-
     @contextmanager
     def _query(self) -> Iterator[None]:
         from py4j.protocol import Py4JError
@@ -166,24 +159,19 @@ class Spark(Database):
         with self._slots:
             if self._closed:
                 raise cancelled(self.name)
-            tag = f"saplens-{uuid.uuid4().hex}"
-            self._running[tag] = None
-            self._session.addTag(tag)
-            reason = too_slow(self.name, self._timeout)
-            watchdog = threading.Timer(self._timeout, self._stop, [tag, reason])
-            watchdog.daemon = True
-            watchdog.start()
+            jobs, interrupted = _Jobs(self._session), True
+            self._running.add(jobs)
+            watchdog = watch(jobs.stop, self.name, self._timeout)
             try:
                 yield
+                interrupted = False
             except (PySparkException, Py4JError) as error:
-                raise self._running[tag] or self._explained(error) from None
-            except KeyboardInterrupt:
-                self._session.interruptTag(tag)
-                raise
+                interrupted = False
+                raise jobs.stopped or self._explained(error) from None
             finally:
                 watchdog.cancel()
-                self._session.removeTag(tag)
-                del self._running[tag]
+                self._running.discard(jobs)
+                jobs.end(interrupted)
 
     def _explained(self, error: Exception) -> SaplensError:
         named = re.search(r"\[([A-Z][A-Z_.]{5,})\]", str(error))

@@ -1,0 +1,136 @@
+"""Real Spark, with two executor processes, gives the local engine's results."""
+
+import os
+import shutil
+import socket
+import sys
+import time
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from saplens.connectors.databases import open_database
+from saplens.connectors.source import Request
+from saplens.connectors.workspace import Workspace
+from saplens.errors import SaplensError
+from saplens.settings import Options
+from tests.databases.places import Place, assert_same, dictionary, values, write_files
+from tests.databases.test_in_place import assert_stored_values_agree, awkward_table
+from tests.databases.test_selection import FIELDS, replica
+from tests.postgres import missing
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    if not (shutil.which("java") or "JAVA_HOME" in os.environ):
+        missing("Java")
+    import pyspark
+    from pyspark.sql import SparkSession
+
+    folder = tmp_path_factory.mktemp("spark")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    # A local cluster writes its executors' logs under SPARK_HOME, so that is a folder of links.
+    home = folder / "home"
+    home.mkdir()
+    for name in ("bin", "jars", "python"):
+        (home / name).symlink_to(f"{pyspark.__path__[0]}/{name}")
+    (home / "RELEASE").touch()
+    quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    settings = {
+        "spark.master": "local-cluster[2,1,1024]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": quick_start,
+        "spark.executor.extraJavaOptions": quick_start,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+    environment = {
+        "SPARK_HOME": home,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, str(value))
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+        yield session
+        session.stop()
+
+
+@pytest.fixture
+def connect_url(spark):
+    return f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+
+
+def test_parquet_with_keys_joins_and_totals(spark, demo_tables, demo_url, tmp_path):
+    names = ["BKPF", "BSEG"]
+    folder = write_files({name: demo_tables[name] for name in names}, tmp_path)
+    run = Place(spark, {"schema": str(folder)}).run(dictionary=demo_url)
+    assert_same(run, Place(folder).run(dictionary=demo_url))
+    assert any(join.counts for join in run.joins)
+    assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3  # with the driver
+
+
+def test_a_catalogue_s_replica_through_spark_connect(spark, connect_url, tmp_path):
+    tables = {"DD03L": dictionary(ZREPLICA=FIELDS), "zreplica": replica()}
+    spark.sql("CREATE DATABASE sap")
+    for name, rows in tables.items():
+        spark.createDataFrame(rows).write.saveAsTable(f"sap.{name}")
+    options = {"where": "BUDAT > '20240101' AND NOTE NOT IN ('it''s\\', '${x}')", "sample": 2}
+    run = Place(f"{connect_url}/;user_agent=t0ken", {"schema": "sap"}).run(**options)
+    assert_same(run, Place(tables).run(**options))
+    assert dict(run.tables[0].set_aside) == {"deleted": 1, "superseded": 1}
+    assert "t0ken" not in run.source
+
+
+def test_stored_values_in_sql_agree_with_the_conversion(spark, tmp_path):
+    rows, definition = awkward_table()
+    write_files({"AWKWARD": rows}, tmp_path)
+    with Workspace() as workspace:
+        source = open_database(spark, Options(schema=str(tmp_path)), workspace)
+        assert_stored_values_agree(source, definition)
+        source.close()
+    assert not [table for table in spark.catalog.listTables() if table.isTemporary]
+
+
+def test_a_unique_column_reaches_the_driver_in_bounded_batches(spark, tmp_path):
+    (tmp_path / "BIG").mkdir()
+    for part in range(2):
+        numbers = range(part * 30_000, (part + 1) * 30_000)
+        pq.write_table(pa.table({"N": numbers}), tmp_path / "BIG" / f"{part}.parquet")
+    with Workspace() as workspace:
+        source = open_database(spark, Options(schema=str(tmp_path)), workspace)
+        counts = list(source.read(Request("BIG")).counts("N"))
+        source.close()
+    assert sorted(n for each in counts for n in each.values.to_pylist()) == list(range(60_000))
+    assert max(len(each.values) for each in counts) <= 10_000
+
+
+def test_a_collation_does_not_merge_values(spark):
+    spark.sql(
+        "CREATE VIEW codes AS SELECT code COLLATE UTF8_LCASE_RTRIM AS code "
+        "FROM VALUES 'a', 'A', 'a ' AS t(code)"
+    )
+    assert values(Place(spark).table("CODES"), "CODE") == {"a": 1, "A": 1, "a ": 1}
+
+
+def test_a_slow_job_is_cancelled(spark):
+    spark.sql("CREATE VIEW endless AS SELECT id FROM range(3000000000) WHERE hash(id) = 1")
+    with pytest.raises(SaplensError, match="--timeout"):
+        Place(spark).table("ENDLESS", timeout=2)
+    for _ in range(100):
+        if not spark.sparkContext.statusTracker().getActiveJobsIds():
+            return
+        time.sleep(0.1)
+    pytest.fail("the job still runs")
