@@ -5,6 +5,7 @@ every spelling of the initial value becomes one. Numbers become exact Arrow numb
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
@@ -115,7 +116,7 @@ class Conversion:
         if self.is_stored(raw.type):
             return raw
         if self.kind is Kind.TIMESTAMP:
-            return _timestamps(raw)
+            return _null_if_blank(as_text(raw)).cast(pa.timestamp("us"))
         return self._codes(raw) if self.kind.is_text else self._numbers(raw)
 
     def _codes(self, raw: pa.Array) -> pa.Array:
@@ -148,12 +149,7 @@ class Conversion:
         text = pc.ascii_trim_whitespace(as_text(raw, Kind.TEXT))
         if self.initial:
             text = pc.if_else(pc.equal(text, ""), self.initial, text)
-        if self.kind is Kind.FLOAT:
-            fits = pc.match_substring_regex(
-                text, f"{PLAIN_NUMBER}|{SCIENTIFIC_NUMBER}|{FLOAT_WORD}"
-            )
-            return pc.if_else(fits, text, None).cast(pa.float64())
-        return _decimals(text, decimals)
+        return _floats(text) if self.kind is Kind.FLOAT else _decimals(text, decimals)
 
 
 def as_text(raw: pa.Array, kind: Kind = Kind.TEXT) -> pa.Array:
@@ -211,11 +207,6 @@ def _spelled_out(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _timestamps(raw: pa.Array) -> pa.Array:
-    text = as_text(raw)
-    return pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("us"))
-
-
 def _without_float_noise(floats: pa.Array, decimals: int) -> pa.Array:
     """0.30000000000000004 in a two-decimal field is 0.30; 0.305 is not."""
     tolerance = 2e-7 if floats.type == pa.float32() else 1e-15
@@ -227,20 +218,37 @@ def _without_float_noise(floats: pa.Array, decimals: int) -> pa.Array:
     return pc.if_else(noise, rounded, floats)
 
 
+def _floats(text: pa.Array) -> pa.Array:
+    with suppress(pa.ArrowInvalid):  # its cast checks a number's form far faster than a regex
+        return _null_if_blank(text).cast(pa.float64())
+    fits = pc.match_substring_regex(text, f"{PLAIN_NUMBER}|{SCIENTIFIC_NUMBER}|{FLOAT_WORD}")
+    return pc.if_else(fits, text, None).cast(pa.float64())
+
+
+def _null_if_blank(text: pa.Array) -> pa.Array:
+    blank = pc.equal(text, "")
+    return pc.if_else(blank, None, text) if blank.true_count else text
+
+
 def _decimals(text: pa.Array, decimals: int) -> pa.Array:
     """Exact decimals, with more places than declared where the values have them."""
+    if _longest(text) <= 38 and not _longest(pc.ascii_trim(text, "+-.0123456789")):
+        with suppress(pa.ArrowInvalid):
+            return _plain_decimals(_null_if_blank(text), decimals)
+    scientific = pc.fill_null(pc.match_substring_regex(text, SCIENTIFIC_NUMBER), False)
+    plain = [format(Decimal(each), "f") for each in text.filter(scientific).to_pylist()]
+    text = pc.replace_with_mask(text, scientific, pa.array(plain, pa.string()))
     fits = pc.match_substring_regex(text, PLAIN_NUMBER)
-    if fits.false_count:
-        scientific = pc.fill_null(pc.match_substring_regex(text, SCIENTIFIC_NUMBER), False)
-        plain = [format(Decimal(each), "f") for each in text.filter(scientific).to_pylist()]
-        text = pc.replace_with_mask(text, scientific, pa.array(plain, pa.string()))
-        text = pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, None)
-    point = pc.find_substring(text, ".")
-    significant = pc.binary_length(pc.ascii_rtrim(text, "0"))
-    places = pc.subtract(pc.subtract(significant, point), 1).filter(pc.greater_equal(point, 0))
-    scale = max(decimals, pc.max(places).as_py() or 0)
-    longest = pc.max(pc.binary_length(text)).as_py() or 0
-    return text.cast(decimal_type(longest, scale))
+    return _plain_decimals(pc.if_else(fits, text, None), decimals)
+
+
+def _plain_decimals(text: pa.Array, decimals: int) -> pa.Array:
+    fractions = pc.ascii_rtrim(pc.ascii_ltrim(text, "+-0123456789"), "0")  # ".5", "." or ""
+    return text.cast(decimal_type(_longest(text), max(decimals, _longest(fractions) - 1)))
+
+
+def _longest(text: pa.Array) -> int:
+    return pc.max(pc.binary_length(text)).as_py() or 0
 
 
 def decimal_type(whole_digits: int, scale: int) -> pa.DataType:

@@ -154,7 +154,7 @@ def test_ragged_lines_are_reported_by_their_number(save, filler):
     found = read(save(text + "100,2,2,secret,more\n100,3,3,c\n100,4"))
     assert found.columns["SGTXT"][filler:] == ["two\nlines", "c"]
     assert found.checks == [("", "ragged_line", 2)]
-    assert f"Lines {filler + 6}, {filler + 8} " in found.reading.findings[0].message
+    assert f"Lines {filler + 6} and {filler + 8} " in found.reading.findings[0].message
     assert "secret" not in repr(found.reading)
 
 

@@ -266,3 +266,23 @@ def test_empty_and_very_wide_tables():
         "/BIC/AZSALES00": 2,
     }
     assert list(profile.columns.query("rows > 0")["sum"]) == [2 * n + 1 for n in range(1500)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "maximum"),
+    [
+        (["0.30000000000000004", repr(1 / 81_000)], 0.30000000000000004),
+        (["0.30000000000000004", "0.31000000000000000001"], Decimal("0.31000000000000000001")),
+        (["0.25", "0.1"], Decimal("0.25")),
+    ],
+)
+def test_saved_floats_are_read_as_floats_only_if_no_digit_is_lost(tmp_path, texts, maximum):
+    (tmp_path / "T.csv").write_text("\n".join(["F", *texts]))
+    found = saplens.profile(tmp_path).columns["max"][0]
+    assert (found, type(found)) == (maximum, type(maximum))
+
+
+@pytest.mark.parametrize("text", ["-", ".", "+", "1-", "--1", "1.2.3", "1+1", "9" * 80, "1e999"])
+def test_signs_and_points_alone_make_no_number(text):
+    column = column_of([text, "1.5"], "D34D 0")
+    assert (column.invalid, column.numbers.sum) == (1, "1.5")

@@ -1,7 +1,7 @@
 """The second pass over a file's cells: stored values, and an account of what was done to them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,9 @@ from saplens.connectors.files.forms.choosing import advice
 from saplens.connectors.files.forms.form import trimmed
 from saplens.conversion import Kind
 from saplens.results import Finding, Severity
+from saplens.wording import listed
 
 EXAMPLES = 3
-LISTED = 8
 
 
 class Restoration:
@@ -90,9 +90,3 @@ class Restoration:
                 repaired[repair].append(column.name)
         for repair, fields in repaired.items():
             yield f"{repair}: {listed(fields)}."
-
-
-def listed(items: Sequence[object]) -> str:
-    shown = ", ".join(map(str, items[:LISTED]))
-    more = len(items) - LISTED
-    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -16,13 +16,14 @@ from saplens.connectors.files.forms.form import Form
 from saplens.connectors.files.grid import Expected, Grid
 from saplens.connectors.files.loaded import Loaded
 from saplens.connectors.files.naming import Vocabulary
-from saplens.connectors.files.restoring import Restoration, listed
+from saplens.connectors.files.restoring import Restoration
 from saplens.connectors.source import Request
 from saplens.connectors.workspace import Workspace
 from saplens.errors import SaplensError
 from saplens.masking import is_secret
 from saplens.results import Finding, Severity
 from saplens.settings import Options
+from saplens.wording import listed
 
 Wanted = Callable[[str], bool]  # which fields to keep
 
@@ -118,7 +119,11 @@ def _folder_notes(asked: set[str], forms: Sequence[Form]) -> Iterator[str]:
 
 def _ragged(table: str, grid: Grid) -> Iterator[Finding]:
     if lines := grid.ragged:
-        which = f"Line {lines[0]} is" if len(lines) == 1 else f"Lines {listed(lines)} are"
+        which = (
+            f"Line {lines[0]} is"
+            if len(lines) == 1
+            else f"Lines {listed(list(map(str, lines)))} are"
+        )
         message = (
             f"{which} cut off or out of step with the {len(grid.headers)} columns, and not "
             "profiled. Look there for a separator or line break inside a text, or export again."

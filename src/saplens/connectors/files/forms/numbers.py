@@ -1,6 +1,7 @@
 """Numbers as people save them: 1.234,56-, (1,234.56), and /3.74340 for an indirect quotation."""
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ SIGNED = re.compile(r"\+?([\d.,].*[\d.,]|\d)|(?:[-\u2212/] ?(.+)|(.+?) ?[-\u2212
 MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, then that of thousands
 EXTREME = r"[eE][-+]?0*([2-9]\d|[1-9]\d\d)$"  # no exact decimal type reaches so far
 MOST_DIGITS = 38
+FLOAT_DIGITS = 15  # any number with no more digits than this survives as a float
+LONG_FRACTION = re.compile(r"[.,]\d{12}")
 UNSIGNED = {
     name: re.compile(
         rf"(?=.*\d)(\d*|9\d{{0,2}}([{thousands}{GAPS}]\d{{3}})+|9\d?(,\d\d)+,\d{{3}}(?![,\d]))"
@@ -57,6 +60,8 @@ class Numbers(Form):
         super().__init__(field)
         self._has_fractions = False
         self._shapes: set[Shape] = set()
+        self._has_long_fractions = False
+        self._all_are_floats = field is None
 
     def observe(self, values: pa.Array) -> None:
         for text in shapes(values).dictionary.to_pylist():
@@ -65,11 +70,19 @@ class Numbers(Form):
             self.possible &= shape.marks or self.answers
             self.needs_answer |= shape.two_way
             self._has_fractions |= "E+" not in text and not text.lstrip("-").isdecimal()
+            self._has_long_fractions |= bool(LONG_FRACTION.search(text))
             if re.match(FLOAT_WORD, text):
                 self.kind = Kind.FLOAT
+        self._all_are_floats = self._all_are_floats and self.fits and _are_floats(values)
         has_exponents = holds(values, "e") or holds(values, "E")
         if has_exponents and pc.match_substring_regex(values, EXTREME).true_count:
             self.kind = Kind.FLOAT
+
+    def settled(self) -> Form:
+        """0.30000000000000004 was a float before it was saved, and is far quicker as one."""
+        if self._has_long_fractions and self._all_are_floats:
+            self.kind = Kind.FLOAT
+        return self
 
     def restore(self, values: pa.Array) -> pa.Array:
         text = trimmed(values)
@@ -111,6 +124,20 @@ class Numbers(Form):
 
 def _is_surely_number(shape: str) -> bool:
     return not CODE.fullmatch(shape) and len(shape) <= MOST_DIGITS
+
+
+def _are_floats(values: pa.Array) -> bool:
+    """Whether each value comes back from a float with every digit."""
+    long_ones = values.filter(pc.greater(pc.binary_length(values), FLOAT_DIGITS))
+    if holds(long_ones, ","):
+        long_ones = pc.replace_substring(long_ones, ",", ".")
+    try:
+        again = long_ones.cast(pa.float64()).cast(pa.string())
+    except pa.ArrowInvalid:
+        return False
+    differ = pc.not_equal(again, long_ones)  # perhaps only in spelling: 1e-05 and 0.00001
+    pairs = zip(again.filter(differ), long_ones.filter(differ), strict=True)
+    return all(Decimal(one.as_py()) == Decimal(other.as_py()) for one, other in pairs)
 
 
 def _with_point(digits: pa.Array, name: str) -> pa.Array:
