@@ -15,12 +15,13 @@ def test_small_integers_need_a_telling_name():
         "ID": np.arange(1, 301),
         "CUSTOMER_ID": random.integers(1, 2500, 300),
         "QUANTITY": random.integers(1, 50, 300),
+        "CUSTOMER_CREDIT": np.zeros(300, int),
         "YEAR": random.integers(2020, 2026, 300),
         "CENTS": random.integers(1, 20_000, 300),
     }
     tables = {
         "ORDERS": pa.table(orders),
-        "CUSTOMERS": pa.table({"ID": np.arange(1, 2501)}),
+        "CUSTOMERS": pa.table({"ID": np.arange(2501)}),
         "EVENTS": pa.table({"ID": np.arange(1, 30_001)}),
     }
     assert set(references(tables)) == {("ORDERS", "CUSTOMER_ID", "CUSTOMERS")}
@@ -50,8 +51,8 @@ def test_distinctive_values_need_none_and_the_join_is_measured():
 def test_empty_lines_do_not_hide_a_parent():
     numbers = [f"45000{n:05}" for n in range(30)]
     tables = {
-        "EKKO": pa.table({"EBELN": [*numbers, "", ""], "KIND": ["F"] * 32}),
-        "EKPO": pa.table({"EBELN": numbers * 2}),
+        "EKKO": pa.table({"EBELN": [*numbers, "", ""], "KIND": ["F"] * 31 + ["G"]}),
+        "EKPO": pa.table({"EBELN": numbers * 2, "KIND": ["L"] * 60}),
     }
     assert set(references(tables)) == {("EKPO", "EBELN", "EKKO")}
 

@@ -72,6 +72,11 @@ def test_a_value_may_be_written_as_people_see_it(job, demo_tables, table, field,
     assert len(found.rows) == min(3, found.total)
 
 
+def test_the_empty_value_of_an_undocumented_number_is_null():
+    table = pa.table({"ID": [1, 2], "N": [0, None]})
+    assert list(saplens.rows(table, "DATA", field="N", value="").ID) == [2]
+
+
 def test_a_pattern_with_more_values_than_one_query_takes():
     codes = [f"AB{n:04}" for n in range(2000)]
     found = saplens.rows(

@@ -120,6 +120,8 @@ class _Drill:
         conversion = self._dataset.conversions[column.field]
         if question.pattern is not None:
             return self._passing(values.with_pattern(question.pattern, column.field, conversion))
+        if not question.value and not conversion.kind.is_text and not conversion.initial:
+            return self._table.with_null(column.field)
         tests = values.equal_to(question.value or "", column.field, conversion)
         return next((each for each in map(self._passing, tests) if each.rows), Selection([], 0))
 

@@ -1,6 +1,7 @@
 """Columns whose values lie in another table's key, and are unlikely to do so by chance."""
 
 import re
+import string
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from saplens.profiling.discovery.encoding import Encoded
 from saplens.profiling.discovery.found import Fields, Structure
 from saplens.results import ColumnProfile, Join, Origin, Pair, TableProfile
 
-Rank = tuple[bool, float, float]  # whether names agree, and the overlap in each direction
+Rank = tuple[bool, float, float, int]  # names agree, the overlap each way, a narrow key
 
 OVERLAP = 0.9  # of the child's distinct values
 PROBE = 64  # values of each column that are looked up first
@@ -24,7 +25,7 @@ SMALL = 10_000  # years, quantities and item numbers all lie below this
 FEW_VALUES = 3
 ROWS_FOR_A_SECOND_KEY = 20  # in fewer, any column may be unique
 IDENTIFIER_KINDS = (Kind.TEXT, Kind.DIGITS, Kind.NUMBER, Kind.FLOAT, Kind.BINARY)
-GENERIC_WORDS = {"ID", "KEY", "NO", "NR", "NUM", "NUMBER", "CODE", "INDEX", "ROW", "POS", "COLUMN"}
+GENERIC_WORDS = {"", "ID", "KEY", "NO", "NR", "NUM", "NUMBER", "CODE", "INDEX", "ROW", "COLUMN"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,13 @@ class Identifier:
 
     @property
     def values(self) -> pa.Array:
-        """The filled values as text. Numbers lose their leading zeros, as they do in Excel."""
-        return _comparable(self.table.columns[self.profile.field].values, self.profile)
+        """The values as text, without blank and zero. Numbers lose their leading zeros."""
+        return _comparable(self.table.columns[self.profile.field].values)
 
     @property
     def probe(self) -> pa.Array:
         values = self.table.columns[self.profile.field].values
-        return _comparable(values[:: len(values) // PROBE + 1], self.profile)
+        return _comparable(values[:: len(values) // PROBE + 1])
 
 
 class Parent(Identifier):
@@ -160,7 +161,7 @@ def _reference(child: Identifier, parent: Parent, key: Fields) -> tuple[Rank, Jo
         return None
     ends = child.profile.table, parent.profile.table
     join = Join(*ends, pairs, Origin.DISCOVERED, child.profile.field)
-    return (named, overlap, len(own) / len(parent.kept)), join
+    return (named, overlap, len(own) / len(parent.kept), -len(key)), join
 
 
 def _pairs(child: Identifier, parent: Identifier, key: Fields) -> tuple[Pair, ...]:
@@ -185,7 +186,8 @@ def _names_agree(child: Identifier, parent: Identifier) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    words = set(re.findall(r"[^\W\d_]+", name.upper())) - GENERIC_WORDS
+    parts = re.findall(r"[^\W_]+", name.upper())
+    words = {part for part in parts if part.rstrip(string.digits) not in GENERIC_WORDS}
     return {re.sub(r"^ZZ|(IES|Y|E?S|E|ID)$", "", word) or word for word in words}
 
 
@@ -217,8 +219,7 @@ def _one_way(joins: Sequence[Join]) -> list[Join]:
     return list(kept.values())
 
 
-def _comparable(values: pa.Array, column: ColumnProfile) -> pa.Array:
+def _comparable(values: pa.Array) -> pa.Array:
     text = as_text(values.drop_null())
     text = pc.replace_substring_regex(text, r"^0*([0-9]+?)(\.0*)?$", r"\1")
-    empty = ["", "0"] if column.initial else [""]
-    return pc.unique(text.filter(pc.invert(pc.is_in(text, pa.array(empty)))))
+    return pc.unique(text.filter(pc.invert(pc.is_in(text, pa.array(["", "0"])))))
