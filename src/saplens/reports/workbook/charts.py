@@ -32,7 +32,8 @@ def draw_charts(canvas: Canvas, content: Sheet, column: int) -> float:
 
 
 def _drawn(canvas: Canvas, content: Sheet, chart: Chart) -> Any:
-    drawn = canvas.book.add_chart({"type": chart.kind})
+    curve = {"type": "scatter", "subtype": "straight"}
+    drawn = canvas.book.add_chart(curve if chart.kind == "curve" else {"type": chart.kind})
     headers, tab = [column.header for column in content.columns], canvas.sheet.name
     x = headers.index(chart.x)
     all_series = list(_series(content, chart, headers))
@@ -81,6 +82,8 @@ def _series(content: Sheet, chart: Chart, headers: list[str]) -> Iterator[Series
 def _look(chart: Chart, colour: str) -> dict[str, Any]:
     fill = {"fill": {"color": colour}, "border": {"none": True}}
     marker = {"marker": {"type": "circle", "size": 4, **fill}}
+    if chart.kind == "curve":
+        return {"line": {"color": colour, "width": 2}}
     if chart.kind == "line":
         return {"line": {"color": colour, "width": 2}, **marker}
     return marker if chart.kind == "scatter" else {**fill, "gap": 50}

@@ -63,7 +63,7 @@ class Column:
 class Chart:
     """Drawn beside a sheet's table, from the columns with these headers."""
 
-    kind: Literal["line", "bar", "column", "scatter"]
+    kind: Literal["line", "bar", "column", "scatter", "curve"]  # a curve has x to scale
     title: str
     x: str
     y: tuple[str, ...]
