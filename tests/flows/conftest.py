@@ -106,6 +106,8 @@ def site(tmp_path_factory):
         yield site
     with pytest.raises(httpx.ConnectError):  # the server goes when `saplens serve` does
         httpx.get(f"{site.api.base_url}health", trust_env=False)
+    addresses = (site.folder / "connections").read_text().split()
+    assert {address.rpartition(":")[0] for address in addresses} == {"127.0.0.1"}
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_the_server_that_serve_starts_is_quiet(site):
 
 
 FAULTY_FLOW = """
-import json, time
+import time
 from saplens.errors import PassingError, SaplensError
 from saplens.flows.pipeline import profile_source
 from saplens.steps import checkpoints
@@ -104,7 +104,8 @@ def faulty(job, table):
 
 checkpoints.profile_table = faulty
 time.sleep = lambda seconds, sleep=time.sleep: sleep(0 if 5 < seconds < 11 else seconds)
-state = profile_source("data", ["ZA", "ZB", "ZSLOW", "ZAA"], options={"timeout": 3}, return_state=True)
+tables = ["ZA", "ZB", "ZSLOW", "ZAA"]
+state = profile_source("data", tables, options={"timeout": 3}, return_state=True)
 print(state.state_details.flow_run_id)
 try:
     profile_source("postgresql://me:hunter" + "2@127.0.0.1/erp")

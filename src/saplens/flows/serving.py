@@ -1,5 +1,6 @@
 """saplens serve: one process that runs a settings file on its schedule."""
 
+import signal
 from pathlib import Path
 
 from prefect import serve
@@ -16,8 +17,16 @@ from saplens.steps.plans.reading import read_plan
 
 def serve_settings(path: Path, port: int) -> None:
     deployment = _deployment(path.absolute())
+    _stop_in_order()
     with prefect_server(port):
         serve(deployment, limit=1)  # a slow run holds the next one back
+
+
+def _stop_in_order() -> None:
+    """Closing the terminal must stop our server too, as Ctrl-C does. Under nohup, neither stops."""
+    for each in signal.Signals:
+        if each.name in ("SIGHUP", "SIGTERM") and signal.getsignal(each) is signal.SIG_DFL:
+            signal.signal(each, signal.default_int_handler)
 
 
 def _deployment(path: Path) -> RunnerDeployment:
