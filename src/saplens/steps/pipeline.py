@@ -82,7 +82,7 @@ def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
         sample=options.sample,
         seed=options.seed,
         all_rows=options.all_rows,
-        notes=(*_dictionary_notes(job, tables), *_unused_masks(job, tables)),
+        notes=(*_dictionary_notes(job, tables), *unused_masks(job, tables)),
         selection=job.selection,
     )
     if not job.dictionary.available and not options.joins:
@@ -130,7 +130,7 @@ def _dictionary_notes(job: Job, tables: Sequence[TableProfile]) -> Iterator[str]
         yield f"The dictionary does not know {listed(unknown)}."
 
 
-def _unused_masks(job: Job, tables: Sequence[TableProfile]) -> Iterator[str]:
+def unused_masks(job: Job, tables: Sequence[TableProfile]) -> Iterator[str]:
     """A mistyped --mask would show the very values it was meant to hide."""
     columns = [column for table in tables for column in table.columns] if job.options.mask else []
     for name in job.options.mask:
