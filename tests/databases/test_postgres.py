@@ -122,15 +122,27 @@ def test_a_copy_that_outgrows_memory_gives_the_same_rows(url):
     assert rows["N"] == list(map(int, rows["T"])) == rows["D"] == list(range(1, 70_001))
 
 
+@pytest.mark.parametrize("options", [{}, {"in_place": True}])
+def test_a_column_with_more_values_than_a_batch_has_rows(url, options):
+    load(url, {"DD03L": dictionary(BIG="*ID CHAR 5, TWIN CHAR 5, AMOUNT DEC 9 2")})
+    numbers = "SELECT n::text AS id, n::text AS twin, n::numeric(9, 2) AS amount"
+    execute(url, f"CREATE TABLE big AS {numbers} FROM generate_series(1, 70000) n")
+    execute(url, "INSERT INTO big VALUES ('7', '7', 0)")
+    table = Place(url).table("BIG", **options)
+    assert [column.distinct for column in table.columns] == [70_000, 70_000, 70_001]
+    assert table.column("TWIN").copy_of == "ID"
+    assert [each.count for each in table.findings if each.check == "duplicate_key"] == [1]
+
+
 def test_the_sap_schema_is_found_beside_its_shadow(url):
     for schema in ("SAPSR3", "SAPSR3SHD"):
         load(url, {"DD03L": dictionary(T1="*ID CHAR 1"), "T1": pa.table({"ID": [schema]})}, schema)
     assert read(url, "T1") == {"ID": ["SAPSR3"]}
     assert read(url, "T1", schema="PUBLIC") == ROWS.to_pydict()
     load(url, {"dd03l": dictionary(T1="*ID CHAR 1")}, "replica")
-    with pytest.raises(SaplensError, match="SAPSR3, replica. Choose one with --schema"):
+    with pytest.raises(SaplensError, match=r"SAPSR3, replica. Choose one with --schema"):
         read(url, "T1")
-    with pytest.raises(SaplensError, match="no schema SAPSR2. Closest"):
+    with pytest.raises(SaplensError, match=r"no schema SAPSR2. Closest"):
         read(url, "T1", schema="SAPSR2")
 
 
@@ -151,7 +163,7 @@ def test_a_replica_is_scanned_once(url):
 
 
 def test_a_slow_query_is_cancelled_and_not_retried(url):
-    with pytest.raises(SaplensError, match="after 1 s. Raise --timeout") as raised:
+    with pytest.raises(SaplensError, match=r"after 1 s. Raise --timeout") as raised:
         read(url, "SLOW", timeout=1)
     assert not isinstance(raised.value, PassingError)
     wait_for(url, 0)

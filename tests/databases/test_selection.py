@@ -167,7 +167,7 @@ def test_equal_rows_are_sampled_one_by_one(place):
 
 def test_password_hashes_are_left_behind(place):
     assert "issha" not in repr(place.table("USR02", unmask="PWDSALTEDHASH"))
-    with pytest.raises(SaplensError, match="(?i)pwdsaltedhash"):
+    with pytest.raises(SaplensError, match=r"(?i)pwdsaltedhash"):
         place.table("USR02", where="pwdsaltedhash LIKE '{x%'")
 
 

@@ -28,7 +28,7 @@ SHORT = b"short"  # in a column's metadata: it has no room for a date with separ
 MOST_HASHED_FIELDS = 40  # Oracle's texts hold 4,000 bytes
 EQUALITIES = {"=": "IN", "==": "IN", "<>": "NOT IN", "!=": "NOT IN"}
 SEPARATORS = {Kind.DATE: ("-", 4), Kind.TIME: (":", 2)}  # and the digits before the first
-# A copy may hold 2024-12-31 as text. SAP's own databases don't, and there an index must stay usable.
+# A copy may hold 2024-12-31 as text. SAP's own databases don't, and need their indexes.
 WITHOUT = Form("REPLACE({0}, {1}, '')", oracle="{0}", hana="{0}", mssql="{0}")
 
 

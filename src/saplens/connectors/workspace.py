@@ -80,14 +80,15 @@ class Workspace:
         """At least one table, as a Parquet file with row groups large enough to count quickly."""
         path, tables = self.new_path(), iter(tables)
         group = next(tables)
-        with pq.ParquetWriter(path, group.schema, compression="lz4") as writer:
+        schema = pa.schema(map(_with_wide_indices, group.schema))
+        with pq.ParquetWriter(path, schema, compression="lz4") as writer:
             size = group.get_total_buffer_size()
             for table in tables:
                 if group.num_rows >= ROWS_PER_GROUP or size >= BYTES_PER_GROUP:
-                    writer.write_table(group)
+                    writer.write_table(group.cast(schema).unify_dictionaries())
                     group, size = group.schema.empty_table(), 0
                 group, size = pa.concat_tables([group, table]), size + table.get_total_buffer_size()
-            writer.write_table(group)
+            writer.write_table(group.cast(schema).unify_dictionaries())
         return path
 
     def relation(self, rows: Rows) -> FromClause:
@@ -140,6 +141,13 @@ class Workspace:
             cursor = self._database.cursor()
         cursor.execute("SET enable_progress_bar = false")
         return cursor
+
+
+def _with_wide_indices(field: pa.Field) -> pa.Field:
+    """A row group has one dictionary for all its batches, which their own indices may not reach."""
+    if not pa.types.is_dictionary(field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), field.type.value_type))
 
 
 def _path_literal(path: Path) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 from sqlalchemy import Column, MetaData, Table, quoted_name
+from sqlalchemy.types import NullType
 
 from saplens.connectors.databases.dialects import Dialect
 from saplens.connectors.statements import Statement
@@ -93,6 +94,6 @@ class Database(ABC):
 
 def stored(name: str, owner: str | None, schema: pa.Schema) -> Stored:
     """Names are always quoted. Columns have no SQL type, so values arrive as drivers give them."""
-    columns = [Column(quoted_name(column, True)) for column in schema.names]
+    columns = [Column(quoted_name(column, True), NullType()) for column in schema.names]
     owner = quoted_name(owner, True) if owner else None
     return Stored(Table(quoted_name(name, True), MetaData(), *columns, schema=owner), schema)

@@ -36,4 +36,4 @@ class SparkSql(DefaultDialect):
     supports_native_boolean = True
     statement_compiler = _Compiler
     type_compiler_cls = _Types
-    preparer = _Names
+    preparer = _Names  # type: ignore[assignment]
