@@ -12,6 +12,7 @@ from saplens.connectors.dataset import Counts
 from saplens.connectors.workspace import ROWS_PER_GROUP, Workspace
 
 SHORT_CHUNK = 10_000
+CELLS_PER_BATCH = 5_000_000
 # More than this per value, and the writer gave up its dictionary: the reader would have to hash.
 BYTES_PER_ENCODED_VALUE = 6
 
@@ -78,7 +79,10 @@ class ParquetColumns:
     def batches(
         self, names: Sequence[str], groups: Sequence[int] | None = None
     ) -> Iterator[pa.Table]:
-        """Row groups, short ones joined."""
+        """Row groups, short ones joined, and those of many columns in parts."""
+        if len(names) * min(self.rows, ROWS_PER_GROUP) > CELLS_PER_BATCH:
+            yield from self._in_parts(names, groups)
+            return
         wanted: list[int] = []
         rows = 0
         for group in range(len(self._groups)) if groups is None else groups:
@@ -89,6 +93,12 @@ class ParquetColumns:
             rows += self._groups[group].num_rows
         if wanted:
             yield self._read(names, wanted)
+
+    def _in_parts(self, names: Sequence[str], groups: Sequence[int] | None) -> Iterator[pa.Table]:
+        options = {"read_dictionary": self._encoded, "pre_buffer": False}
+        with pq.ParquetFile(self._path, metadata=self._footer, **options) as file:
+            for batch in file.iter_batches(CELLS_PER_BATCH // len(names), groups, names, False):
+                yield pa.table(batch).select(names)
 
     def counts(self, name: str) -> Iterator[Counts]:
         """Most SAP columns are unused, and the footer says so without any decoding."""
