@@ -121,6 +121,12 @@ def test_a_warning_does_not_close_the_gate(out):
     assert validation.passed
 
 
+def test_distinct_values_are_not_counted_as_rows(out):
+    known = expect("column_distinct_values_to_be_in_set", column="DAYS", value_set=[1, 2])
+    [verdict] = own_verdicts(out, known)[1]
+    assert (verdict.unexpected, verdict.detail) == (None, "2 unexpected values.")
+
+
 def test_a_dropped_column_is_bad_data(out):
     tables = people()
     tables["ZPEOPLE"] = tables["ZPEOPLE"].drop_columns("DAYS")
@@ -135,6 +141,17 @@ def test_text_in_a_number_field_is_bad_data(out):
     assert failed[["field", "rule", "unexpected"]].values.tolist() == [
         ["DAYS", "invalid_number", 1]
     ]
+
+
+def test_blanks_among_undeclared_numbers_pass_their_own_suite(tmp_path):
+    amounts = ["", "1.5", "2.25", "3"] * 500
+    rows = (f"{number},{amount}\n" for number, amount in enumerate(amounts))
+    (table := tmp_path / "Z.csv").write_text("ID,AMOUNT\n" + "".join(rows))
+    deliver(saplens.profile(table).run, tmp_path)
+    saplens.export_gx(out=tmp_path)
+    assert saplens.validate(table, out=tmp_path).passed
+    table.write_text(table.read_text().replace("2.25", ""))
+    assert not saplens.validate(table, out=tmp_path).passed
 
 
 def test_counts_made_for_all_rows_are_not_held_against_a_filter(out):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -95,5 +94,5 @@ def shortened(lines: list[str]) -> list[str]:
     return lines if rest <= 0 else [*lines[:SUMMARY_LINES], f"… and {rest:,} more."]
 
 
-def figure(number: float | Decimal) -> str:
-    return f"{number:,.2f}".removesuffix(".00") if abs(number) >= 1 else f"{float(number):.3g}"
+def figure(number: float) -> str:
+    return f"{number:,.2f}".removesuffix(".00") if abs(number) >= 1 else f"{number:.3g}"

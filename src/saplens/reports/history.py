@@ -47,14 +47,14 @@ def scorecard_sheet(trends: Sequence[Trend]) -> Sheet:
         columns += [
             Column(name, formula, SHARE, group=name),
             Column(f"{name} ±", "Percentage points since the run before.", POINTS, group=name),
-            Column(f"{name} Trend", "From the lowest run to the highest.", width=16, group=name),
+            Column(f"{name} Trend", "The bars span at least one point.", width=16, group=name),
         ]
     return Sheet(
         "Scorecard",
         "Each table's quality, and its trend",
         columns,
         [tuple(_cells(trend)) for trend in trends],
-        note="Each score is good cases ÷ all cases; the Overview's legend has the formulas."
+        note="Each score is good cases ÷ all cases; the Legend sheet has the formulas."
         " An empty score had nothing to measure.",
         frozen=1,
     )
@@ -62,7 +62,8 @@ def scorecard_sheet(trends: Sequence[Trend]) -> Sheet:
 
 def _cells(trend: Trend) -> Iterator[Cell]:
     yield from (trend.latest.table, len(trend.scores), trend.latest.rows)
-    yield _bars([score.rows for score in trend.scores])
+    rows = [score.rows for score in trend.scores]
+    yield _bars(rows, least_span=max(rows) / 10 or 1)
     for measure in FORMULAS:
         if (latest := getattr(trend.latest, measure)) is None:
             yield from (None, None, None)
@@ -70,12 +71,13 @@ def _cells(trend: Trend) -> Iterator[Cell]:
         shares = [share for each in trend.scores if (share := getattr(each, measure)) is not None]
         yield floor(round(latest * 10_000, 8)) / 10_000  # one fault in a million is not 100.00%
         yield round(100 * (latest - shares[-2]), 2) if len(shares) > 1 else None
-        yield _bars(shares)
+        yield _bars(shares, least_span=0.01)
 
 
-def _bars(figures: Sequence[float]) -> Sparkline | None:
-    """Scores differ in their last digits, which bars from zero would not show."""
+def _bars(figures: Sequence[float], least_span: float) -> Sparkline | None:
+    """Bars from zero would hide every move, and bars from the lowest would blow up noise."""
     if len(figures) < 2:
         return None
-    low, span = min(figures), max(figures) - min(figures)
-    return Sparkline([0.2 + 0.8 * (each - low) / span if span else 1 for each in figures])
+    top = max(figures)
+    span = max(top - min(figures), least_span)
+    return Sparkline([1 - 0.8 * (top - each) / span for each in figures])

@@ -86,7 +86,7 @@ def _exported(table: TableProfile, suite: Suite) -> ExportedSuite:
     faults = {
         (each.field, each.check.replace("leading_zeros", "orphans")) for each in table.findings
     }
-    strict = [entry for entry in entries if entry.untouched and entry.kwargs.get("mostly", 1) == 1]
+    strict = [entry for entry in entries if entry.untouched and "mostly" not in entry.kwargs]
     return ExportedSuite(
         table.name,
         suite.path,

@@ -102,7 +102,7 @@ def validate_run(job: Job, run: Run, out: Path, docs: bool = False) -> Run:
     found = list(run.validation)
     for table in run.tables:
         if not (path := paths.get(suite_name(table.name))):
-            found.append(_whole_table(table.name, Outcome.SKIPPED, "It has no suite."))
+            found.append(_whole_table(table.name, Outcome.SKIPPED, "There is none."))
             continue
         try:
             found += _validate_table(job, run, table, Suite.read(path))
@@ -128,7 +128,7 @@ def write_data_docs(run: Run, out: Path) -> Path:
 
 
 def _whole_table(table: str, outcome: Outcome, detail: str) -> Verdict:
-    return Verdict(table, "", "", "The table meets its suite.", outcome, detail=detail)
+    return Verdict(table, "", "", "Its suite as a whole.", outcome, detail=detail)
 
 
 def _missing_table(path: Path) -> Verdict:

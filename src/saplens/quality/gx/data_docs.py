@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import great_expectations.expectations as gxe
 from great_expectations import __version__ as gx_version
 from great_expectations.core import (
     ExpectationSuiteValidationResult,
@@ -17,6 +16,7 @@ from great_expectations.data_context.types.resource_identifiers import (
     ExpectationSuiteIdentifier,
     ValidationResultIdentifier,
 )
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from saplens.errors import SaplensError
 from saplens.quality.gx.engine import private_context
@@ -26,6 +26,7 @@ from saplens.results import Outcome, Run, Verdict
 
 # Each page fetches its logo from here, with an id of the project, although the site has a copy.
 REMOTE_LOGO = re.compile(r"""https://great-expectations-web-assets[^"']*""")
+ON_COLUMN, ON_TABLE = "expect_column_value_lengths_to_equal", "expect_table_column_count_to_equal"
 
 
 def build_data_docs(run: Run, folder: Path) -> None:
@@ -85,17 +86,16 @@ def _result(verdict: Verdict) -> ExpectationValidationResult:
 
     Each type has renderers that need the raw result, so plain ones stand in for them.
     """
-    text = _plain(verdict.description)
-    stand_in = (
-        gxe.ExpectColumnValueLengthsToEqual(column=_plain(verdict.field), value=0, description=text)
-        if verdict.field
-        else gxe.ExpectTableColumnCountToEqual(value=0, description=text)
+    kind = ON_COLUMN if verdict.field else ON_TABLE
+    column = {"column": _plain(verdict.field)} if verdict.field else {}
+    stand_in = ExpectationConfiguration(
+        kind, column | {"value": 0}, description=_plain(verdict.description)
     )
     examples = f" Such as: {'; '.join(verdict.examples)}" if verdict.examples else ""
     observed = f"{WORDS[verdict.outcome].capitalize()}. {finding(verdict)}{examples}"
     return ExpectationValidationResult(
         success=verdict.outcome is Outcome.PASSED,
-        expectation_config=stand_in.configuration,
+        expectation_config=stand_in,
         result={"observed_value": _plain(observed)},
     )
 

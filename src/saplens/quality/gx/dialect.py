@@ -37,7 +37,7 @@ class Dialect(duckdb_engine.Dialect):
     def initialize(self, connection: Connection) -> None:
         """PostgreSQL's settings and catalogue, which this would read, are not DuckDB's."""
 
-    def do_begin(self, connection: Any) -> None:
+    def do_begin(self, *_: Any, **__: Any) -> None:
         """Great Expectations nests transactions, which DuckDB refuses. Nothing is written."""
 
     do_commit = do_rollback = do_begin

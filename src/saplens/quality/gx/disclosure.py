@@ -7,7 +7,7 @@ from typing import Any
 
 from saplens.quality.gx.suites import Entry
 from saplens.results import Outcome, Verdict
-from saplens.wording import listed
+from saplens.wording import counted, listed
 
 EXAMPLES = 5
 LONGEST_TEXT = 300
@@ -56,7 +56,7 @@ class Disclosure:
             self._description(entry),
             Outcome.FAILED if entry.is_critical else Outcome.WARNED,
             entry.rule,
-            unexpected=int(result.observed) if is_query else result.unexpected,
+            unexpected=int(result.observed) if is_query else _unexpected_rows(result),
             detail="" if is_query else _observed(entry, result, shows_values),
             examples=tuple(examples)[:EXAMPLES],
         )
@@ -80,11 +80,11 @@ class Disclosure:
         plain = entry.type.replace("_", " ").capitalize()
         if self._touches_masked(entry):
             return f"{plain} (settings hidden: it names a masked field)."
-        hidden = (*COLUMN_KEYS, *QUERY_KEYS, "result_format")
+        hidden = (*COLUMN_KEYS, "result_format")
         settings = ", ".join(f"{k}={v!r}" for k, v in entry.kwargs.items() if k not in hidden)
         if entry.rule:
-            return _cut(f"{given or plain} Edited{': ' if settings else '.'}{settings}")
-        return _cut(given or (f"{plain}: {settings}" if settings else plain))
+            return _cut(f"{given or plain} Edited{': ' if settings else ''}{settings}.")
+        return _cut(given or (f"{plain}: {settings}." if settings else f"{plain}."))
 
     def _error(self, entry: Entry, message: str) -> str:
         message = re.sub(r"^\(\w*duckdb\.\w+\) ", "", message.strip())
@@ -109,9 +109,16 @@ def names(text: str, name: str) -> bool:
     return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
+def _unexpected_rows(result: Result) -> int | None:
+    """Expectations of distinct values count values, and give no number of rows."""
+    return result.unexpected if result.rows else None
+
+
 def _observed(entry: Entry, result: Result, shows_values: bool) -> str:
     if result.unexpected is not None and result.rows:
         return f"{result.unexpected:,} of {result.rows:,} rows."
+    if result.unexpected:
+        return f"{counted(result.unexpected, 'unexpected value')}."
     if entry.type == "expect_table_columns_to_match_set":
         wanted, found = list(_texts(entry.kwargs.get("column_set"))), result.observed or []
         if missing := [field for field in wanted if field not in found]:

@@ -11,14 +11,14 @@ from typing import Any, Self
 
 import duckdb_engine
 import great_expectations as gx
-from great_expectations.data_context import EphemeralDataContext
 from great_expectations.data_context.data_context.context_factory import project_manager
+from great_expectations.data_context.data_context.ephemeral_data_context import EphemeralDataContext
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.exceptions import DataContextRequiredError
+from great_expectations.exceptions.exceptions import DataContextRequiredError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from sqlalchemy import StaticPool
 
@@ -136,7 +136,7 @@ class Engine:
 
     def _open_batch(self) -> Any:
         connection = duckdb_engine.ConnectionWrapper(self._cursor)
-        source = self._context.data_sources.add_sql(
+        source = self._context.data_sources.add_sql(  # type: ignore[call-arg]
             "saplens",
             connection_string=dialect.URL,
             kwargs={"creator": lambda: connection, "poolclass": StaticPool},

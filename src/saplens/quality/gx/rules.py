@@ -146,10 +146,10 @@ def _initial_values(column: ColumnProfile) -> list[object]:
 
 def _fill_rules(column: ColumnProfile) -> Iterator[Rule]:
     """Great Expectations leaves NULL out of every other count, so it needs a rule of its own."""
-    if not column.filled:
+    filled, present = _stored_rows(column)
+    if not filled:
         return
-    present = column.rows - column.nulls
-    least = least_share(Share(column.filled, present), FILL_TOLERANCE)
+    least = least_share(Share(filled, present), FILL_TOLERANCE)
     if least >= LEAST_FILL and (initial := _initial_values(column)):
         kind = "expect_column_values_to_not_be_in_set"
         text = f"is filled in at least {least:.1%} of the rows that are not NULL"
@@ -158,6 +158,15 @@ def _fill_rules(column: ColumnProfile) -> Iterator[Rule]:
     if least >= LEAST_FILL and not _must_be_number(column):
         text = f"is not NULL in at least {least:.1%} of the rows"
         yield _rule("not_null", column, NOT_NULL, text, mostly=least)
+
+
+def _stored_rows(column: ColumnProfile) -> tuple[int, int]:
+    """Rows that are filled, and rows that are not NULL, as Great Expectations will see them."""
+    if column.kind.is_text:
+        return column.filled, column.filled + column.initial
+    # Text that is no number becomes NULL, and so does a blank where no zero is declared.
+    filled = column.filled - column.invalid
+    return filled, filled + (column.initial if initial_of(column) else 0)
 
 
 def _habits(table: TableProfile, column: ColumnProfile) -> Iterator[Rule]:

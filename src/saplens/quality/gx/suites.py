@@ -115,7 +115,8 @@ class Suite:
     def _entry(self, stored: Json) -> Entry:
         mark = (stored.get("meta") or {}).get(OURS) or {}
         untouched = self.written.get(mark.get("id", "")) == _digest(stored)
-        return Entry(stored, *(mark.get(key, "") for key in ("id", "rule", "field")), untouched)
+        id_, rule, field = (mark.get(key, "") for key in ("id", "rule", "field"))
+        return Entry(stored, id_, rule, field, untouched)
 
     def regenerated(self, table: str, scope: str, rules: Sequence[Rule]) -> Self:
         fresh = {rule.id: rule.as_json() for rule in rules}
