@@ -63,6 +63,7 @@ def read(url, table, **options):
 
 def test_copy_keeps_every_text_apart(url):
     texts = ["\ufeffa", None, "", " ", "a ", '"', ",", "a\nb", "\r", "\\N", "\\.", "NULL", "日本"]
+    texts += ["\\", "\\n", "\\\n", "\b\f\t\v"]
     texts.append("long" * 10**6)
     load(url, {"TEXTS": pa.table({"X": texts})})
     with opened(url) as source:

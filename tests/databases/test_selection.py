@@ -67,6 +67,7 @@ def tables():
         "zslt": loaded(IUUC_OPERAT_FLAG=[" ", "U", "D"]),
         "zqlik": loaded(header__change_seq=["1", "1", "2"], header__change_oper=list("BUD")),
         "orders": loaded(is_deleted=[True, False, False]),
+        "zguids": pa.table({"GUID": [bytes([255, n]) for n in range(20)]}),
         "ztwins": pa.table({"SIDE": ["S", "H"] * 200}),
         "ZPLAIN": pa.table(
             {"MANDT": ["100"] * 200, "ID": [f"K{n:03}" for n in range(200)], "NOTE": NOTES * 20}
@@ -163,6 +164,10 @@ def test_equal_rows_are_sampled_one_by_one(place):
     first, again = (values(place.table("ZTWINS", sample=100), "SIDE") for _ in range(2))
     assert first == again
     assert 35 < first["S"] < 65
+
+
+def test_bytes_can_be_sampled(place):
+    assert place.table("ZGUIDS", sample=5).column("GUID").distinct == 5
 
 
 def test_password_hashes_are_left_behind(place):

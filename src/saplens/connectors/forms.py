@@ -69,6 +69,7 @@ DIGEST = Form(
     oracle="RAWTOHEX(STANDARD_HASH({0}, 'MD5'))",
     hana="BINTOHEX(HASH_MD5(TO_BINARY({0})))",
     mssql="CONVERT(CHAR(32), HASHBYTES('MD5', {0}), 2)",
+    sqlite="md5(CAST({0} AS BLOB))",
     bigquery="TO_HEX(md5({0}))",
 )
 BLANKS = Form("('', ' ')", oracle="(' ')")  # Oracle's '' is NULL, and NOT IN (NULL) finds nothing

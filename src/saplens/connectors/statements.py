@@ -135,10 +135,12 @@ def _age(selection: Selection, table: FromClause) -> Expression:
 def _shuffled(selection: Selection, rows: _Rows) -> tuple[_Rows, Expression]:
     """An order that depends only on the seed and the values. Without a key, twins are numbered."""
     fields = selection.key or list(selection.columns)[:MOST_HASHED_FIELDS]
+    types = {field: selection.schema.field(selection.readable[field]).type for field in fields}
+    binary = {field for field in fields if Conversion.of(None, types[field]).kind is Kind.BINARY}
     seed = constant(str(selection.options.seed))
 
     def digest(of: _Rows, *more: Expression) -> Expression:
-        parts = [*(of.fields[field] for field in fields), *more]
+        parts = [*(DIGEST(of.fields[f]) if f in binary else of.fields[f] for f in fields), *more]
         texts = [func.coalesce(constant("|") + AS_TEXT(part), constant("~")) for part in parts]
         return DIGEST(reduce(add, texts, seed))
 

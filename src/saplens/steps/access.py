@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from saplens.connectors.source import Request
 from saplens.dictionary.explanations import why_no_rows
 from saplens.dictionary.schema import DICTIONARY_TABLES
-from saplens.errors import SaplensError, closest
+from saplens.errors import AccessError, SaplensError, closest
 from saplens.results import HIDDEN
 from saplens.settings import Options
 from saplens.steps.job import Job
@@ -99,7 +99,6 @@ def _connection(source: Source) -> Access:
 
 
 def _access(source: Source, request: Request, if_missing: str) -> Access:
-    from saplens.connectors.databases.database import AccessError
 
     name, database = request.table, _database(source)
     if not source.find(name):

@@ -57,7 +57,8 @@ class Catalogue:
         names = [n for n in names if not n.upper().endswith("SHD") and n not in SYSTEM_SCHEMAS]
         owners = [name for name in names if self._has_dictionary(name)]
         if not owners and not self.tables(own):
-            owners = [name for name in names if SAP_OWNER.fullmatch(name) and self.tables(name)]
+            named = list(filter(SAP_OWNER.fullmatch, names))
+            owners = list(filter(self.tables, named)) or named  # without grants, it looks empty
         if len(owners) > 1:
             raise SaplensError(f"SAP tables are in {', '.join(owners)}. Choose one with --schema.")
         return owners[0] if owners else own

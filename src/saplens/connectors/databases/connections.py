@@ -16,13 +16,12 @@ from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
 from saplens.connectors.databases.addresses import PASSWORD_VARIABLE, Address
 from saplens.connectors.databases.database import (
-    AccessError,
     QueryError,
     Result,
     cancelled,
     watch,
 )
-from saplens.errors import PassingError, SaplensError
+from saplens.errors import AccessError, PassingError, SaplensError
 from saplens.settings import Options
 
 RETRY_AFTER = (0.5, 2.0, 8.0)  # seconds
@@ -207,5 +206,5 @@ def _open_sqlite(file: Path) -> sqlite3.Connection:
     return connection
 
 
-def _md5(text: str) -> str:
-    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+def _md5(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.md5(data, usedforsecurity=False).hexdigest()

@@ -25,10 +25,6 @@ class QueryError(SaplensError):
         self.code = code
 
 
-class AccessError(SaplensError):
-    """A grant is missing."""
-
-
 def cancelled(source: str) -> SaplensError:
     return SaplensError(f"Reading {source} was cancelled.")
 

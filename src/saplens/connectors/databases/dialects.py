@@ -59,6 +59,9 @@ DIALECTS = {
             "SET LOCAL standard_conforming_strings = on; SET LOCAL DateStyle = ISO; "
             "SET LOCAL TimeZone = UTC; SET LOCAL bytea_output = hex; "
             "SET LOCAL extra_float_digits = 3",
+            # With the usual 4 MB, GROUPING SETS sorts the table once for each column.
+            "SELECT set_config('work_mem', '64MB', true) "
+            "WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('64MB')",
         ),
         estimates=(
             "SELECT relname, reltuples FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "

@@ -21,6 +21,12 @@ from saplens.conversion import decimal_type
 ROWS_PER_BATCH = 2**15 - 1  # so that two bytes index a batch's distinct values
 BYTES_PER_BATCH = 24 * 2**20
 BYTES_PER_BLOCK = 2**20  # Arrow parses faster what fits the processor's cache
+ALL_THE_FIRST = pa.repeat(pa.scalar(0, pa.int16()), ROWS_PER_BATCH)
+ESCAPES = (
+    ("\\\\", "\0"),  # out of the way: no text in PostgreSQL holds this character
+    *zip([r"\b", r"\f", r"\n", r"\r", r"\t", r"\v"], "\b\f\n\r\t\v", strict=True),
+    ("\0", "\\"),
+)
 ARROW_TYPES = {
     "int2": pa.int64(),
     "int4": pa.int64(),
@@ -39,7 +45,7 @@ class _Chunk(NamedTuple):
 
 
 def sql(_dialect: Dialect, statement: Statement, _expected: pa.Schema | None) -> str:
-    return f"COPY ({_select(statement)}) TO STDOUT (FORMAT csv)"
+    return f"COPY ({_select(statement)}) TO STDOUT"
 
 
 def fetch(connection: Connection, statement: Statement, expected: pa.Schema | None) -> Batches:
@@ -105,8 +111,8 @@ def _next_result(pgconn: Any, socket: selectors.BaseSelector) -> Any:
 def _parsed(chunk: _Chunk, columns: list[psycopg.Column], encoded: bool) -> pa.Table:
     arrays = []
     for texts, column in zip(_texts(chunk, len(columns)).columns, columns, strict=True):
-        array = texts.combine_chunks().dictionary_encode()
-        values, indices = _typed(array.dictionary, column), array.indices.cast(pa.int16())
+        indices, values = _encoded(texts.combine_chunks())
+        values = _typed(_unescaped(values), column)
         array = pa.DictionaryArray.from_arrays(indices, values, safe=False)
         arrays.append(array if encoded else array.dictionary_decode())
     return numbered(arrays)
@@ -122,15 +128,29 @@ def _texts(chunk: _Chunk, width: int) -> pa.Table:
         csv.ReadOptions(
             use_threads=False, block_size=block, skip_rows=1, column_names=schema.names
         ),
-        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
         csv.ConvertOptions(
             check_utf8=False,  # the server has
             column_types=schema,
-            null_values=[""],
+            null_values=[r"\N"],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=False,  # COPY writes NULL as nothing, and '' as ""
         ),
     )
+
+
+def _encoded(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Most SAP columns are unused, and comparing neighbours shows that faster than hashing."""
+    if len(texts) and not texts.null_count and texts[1:].equals(texts[:-1]):
+        return ALL_THE_FIRST[: len(texts)], pa.concat_arrays([texts[:1]])
+    encoded = texts.dictionary_encode()
+    return encoded.indices.cast(pa.int16(), safe=False), encoded.dictionary
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    if len(texts) and b"\\" in texts.buffers()[2].to_pybytes():
+        for escape, character in ESCAPES:
+            texts = pc.replace_substring(texts, escape, character)
+    return texts
 
 
 def _typed(text: pa.Array, column: psycopg.Column) -> pa.Array:
@@ -145,7 +165,8 @@ def _typed(text: pa.Array, column: psycopg.Column) -> pa.Array:
     with suppress(ValueError):
         if name == "numeric":
             return text.cast(_decimal_type(text, column))
-        return text.cast(ARROW_TYPES.get(name, pa.string()))
+        if name in ARROW_TYPES:
+            return text.cast(ARROW_TYPES[name])
     return text
 
 

@@ -12,7 +12,6 @@ from saplens.connectors.databases.addresses import Address
 from saplens.connectors.databases.catalogue import Catalogue
 from saplens.connectors.databases.connections import Connections, Session
 from saplens.connectors.databases.database import (
-    AccessError,
     Batches,
     Database,
     QueryError,
@@ -21,6 +20,7 @@ from saplens.connectors.databases.database import (
     stored,
 )
 from saplens.connectors.statements import Statement
+from saplens.errors import AccessError
 from saplens.settings import Options
 
 FAST_ROUTES = {"psycopg": "postgres", "oracledb": "oracle"}  # modules with `fetch` and `sql`
