@@ -153,19 +153,16 @@ def predict(
     options: Options,
 ) -> None:
     """Predict with a saved model, and write each row's key with its prediction."""
-    from saplens.steps.job import Job
     from saplens.steps.models.folders import deliver_predictions, find_model
+    from saplens.steps.models.gathering import opened
     from saplens.steps.models.predicting import predicted
 
-    if (
-        output
-        and output.exists()
-        and Path(source).resolve() in (output.resolve(), *output.resolve().parents)
-    ):
+    if output and output.exists() and output.resolve().is_relative_to(Path(source).resolve()):
         raise SaplensError(f"{output} is part of the source, which is only read. Choose another.")
     found = find_model(saved, out)
-    with Job(source, dictionary, options) as job:
-        delivery = deliver_predictions(predicted(job, found, table), found.path, out, output)
+    wanted = table or found.description.recipe.table
+    with opened(source, dictionary, options, wanted) as (job, name):
+        delivery = deliver_predictions(predicted(job, found, name), found.path, out, output)
     typer.echo(f"{delivery.summary.capitalize()}.")
     typer.echo(delivery.path)
 

@@ -91,12 +91,12 @@ def _days_since_epoch(moments: pd.DatetimeIndex) -> Floats:
 def _checked(
     parsed: Floats, positions: Positions, distinct: pd.Index, column: pd.Series, noun: str
 ) -> Floats:
-    """A few invalid values are missing. Many of them mean that the column is something else."""
+    """Some invalid values are missing. If most are not even digits, the column was misread."""
     filled = np.asarray(distinct.str.strip("0 ") != "")
-    unread = filled & np.isnan(parsed)
-    if unread.sum() > 3 and unread[positions].sum() > filled[positions].sum() / 2:
+    unread = filled & np.isnan(parsed) & ~np.asarray(distinct.str.fullmatch("[0-9]{8}|nan"))
+    if unread.any() and unread[positions].sum() > filled[positions].sum() / 2:
         raise SaplensError(
             f"The model reads {column.name} as {noun}, but most of its values are not. "
-            "Check the column, or train with another role for it."
+            "If a file's form is ambiguous, pass --date-order or --decimal-mark."
         )
     return parsed[positions]

@@ -20,12 +20,13 @@ from sklearn.preprocessing import (
 )
 
 from saplens.errors import SaplensError
-from saplens.models.estimators.transformers import MeanNormaliser, Rarity, Terms
+from saplens.models.estimators.transformers import MeanNormaliser, PerCurrency, Rarity, Terms
 from saplens.models.features import Input
 from saplens.models.problem import Problem
 from saplens.models.recipe import Scaling
 
 FEW_CODES = 32
+PRIOR_ROWS = 10.0  # scikit-learn's automatic smoothing trusts a code with one row completely
 MOST_SPARSE_COLUMNS = 10_000  # per field
 MOST_DENSE_COLUMNS = 200
 MOST_POLYNOMIAL_TERMS = 1000
@@ -114,7 +115,7 @@ def _code_blocks(problem: Problem, needs: Needs, scale: Scaling) -> Iterator[Blo
     else:
         many += [e for e in problem.inputs if e.form == "possible code" and needs.possible_codes]
         kind = "auto" if problem.classifies else "continuous"
-        means = TargetEncoder(target_type=kind, cv=problem.inner_folds())
+        means = TargetEncoder(target_type=kind, smooth=PRIOR_ROWS, cv=problem.inner_folds())
         steps = [("means", means), ("scale", scaler(scale))]
         yield "means", Pipeline(steps), [each.name for each in many]
 
@@ -127,6 +128,12 @@ def _one_hot(codes: Sequence[Input], most: int, needs: Needs) -> OneHotEncoder:
 
 def _number_blocks(problem: Problem, needs: Needs, scale: Scaling) -> Iterator[Block]:
     names = [each.name for each in problem.inputs if each.is_number]
+    if problem.recipe.task == "outliers":  # or every large amount in yen would be one
+        for number, each in enumerate(problem.inputs):
+            if currency := problem.currency_of(each):
+                names.remove(each.name)
+                relative = make_pipeline(PerCurrency(), _imputer(), scaler(scale))
+                yield f"amount {number}", relative, [each.name, currency.name]
     steps = [] if needs.missing else [("fill", _imputer())]
     if needs.degree > 1:
         if (terms := comb(len(names) + needs.degree, needs.degree)) > MOST_POLYNOMIAL_TERMS:
@@ -137,7 +144,7 @@ def _number_blocks(problem: Problem, needs: Needs, scale: Scaling) -> Iterator[B
         steps.append(("powers", PolynomialFeatures(needs.degree, include_bias=False)))
     yield "numbers", Pipeline([*steps, ("scale", scaler(scale))]) if steps else scaler(scale), names
     if not needs.missing:
-        yield "missing", MissingIndicator(error_on_new=False), names
+        yield "missing", MissingIndicator(features="all"), problem.incomplete
 
 
 def encoded_columns(pipeline: Pipeline, problem: Problem) -> list[tuple[str, Input]]:

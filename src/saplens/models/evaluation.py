@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -25,15 +26,20 @@ EXPECTED = (
 
 
 def fitted(pipeline: Pipeline, examples: Examples) -> Pipeline:
-    """A fitted copy. Documents go in one after the other, so that inner folds keep them whole."""
-    if examples.groups is not None:
-        examples = examples.take(np.argsort(examples.groups, kind="stable"))
+    """A fitted copy."""
+    examples = examples.by_document()
     try:
         return clone(pipeline).fit(examples.rows, examples.y)
     except ValueError as error:
         raise SaplensError(
             f"The model cannot be fitted to {len(examples):,} rows. {str(error).splitlines()[0]}"
         ) from None
+
+
+def as_trained(pipeline: Pipeline, examples: Examples) -> tuple[Any, Any]:
+    """What the last step was fitted to. `transform` would mix each row's own target into it."""
+    examples = examples.by_document()
+    return clone(pipeline[:-1]).fit_transform(examples.rows, examples.y), examples.y
 
 
 @contextmanager
@@ -101,12 +107,19 @@ def main_score(y: Any, answers: Floats, problem: Problem) -> float:
 
 
 def roc_auc(truth: Positions, answers: Floats) -> float:
-    """With more than two classes, the mean of each class present against all others."""
+    """With more than two classes, the mean of each class present against all others.
+
+    By rank sums, for all classes at once: `roc_auc_score` takes seconds for hundreds of them.
+    """
     present = np.unique(truth)
     if len(present) < 2:
         return np.nan
-    judged = [1] if answers.shape[1] == 2 else present
-    return float(np.mean([metrics.roc_auc_score(truth == n, answers[:, n]) for n in judged]))
+    judged = present[1:] if answers.shape[1] == 2 else present
+    is_member = truth[:, None] == judged
+    members = is_member.sum(axis=0)
+    rank_sums = np.sum(stats.rankdata(answers[:, judged], axis=0), axis=0, where=is_member)
+    wins = rank_sums - members * (members + 1) / 2
+    return float(np.mean(wins / (members * (len(truth) - members))))
 
 
 def _class_scores(truth: Positions, answers: Floats, problem: Problem) -> Scores:

@@ -29,7 +29,7 @@ EVENTS = {
 def companions(leaking: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     """The reasons to leave out fields that SAP fills along with a leaking one."""
     known = {name.rpartition("-")[2] for name in leaking}
-    reasons = {}
+    reasons: dict[str, str] = {}
     for event, members in EVENTS.items():
         if causes := sorted(known.intersection(members.split())):
             reason = f"gives the target away: like {causes[0]}, it is filled when {event}"
@@ -85,7 +85,8 @@ class _Trial:
         for gap in clean:
             if gap.since and alone[gap] >= SUSPICIOUS_GAP:
                 # A deadline is often a gap less a number of days that another field holds.
-                score = max(alone[gap], *(self._score(gap, other) for other in clean))
+                weak = (other for other in clean if alone[other] < SUSPICIOUS_GAP)
+                score = max([alone[gap], *(self._score(gap, other) for other in weak)])
                 if score >= TOO_GOOD:
                     pair = gap.since, gap.feature
                     first, later = pair if self.prepared[gap.name].median() >= 0 else pair[::-1]

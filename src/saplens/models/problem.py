@@ -34,8 +34,14 @@ class Examples:
         return len(self.rows)
 
     def take(self, positions: Positions) -> "Examples":
-        arrays = (None if a is None else a[positions] for a in (self.y, self.groups, self.times))
-        return Examples(self.rows.take(positions), *arrays)
+        def taken(values: Any) -> Any:
+            return None if values is None else values[positions]
+
+        return Examples(self.rows.take(positions), *map(taken, (self.y, self.groups, self.times)))
+
+    def by_document(self) -> "Examples":
+        """One document after the other, so that unshuffled inner folds keep them whole."""
+        return self if self.groups is None else self.take(np.argsort(self.groups, kind="stable"))
 
     def sample(self, size: int, seed: int) -> "Examples":
         if len(self) <= size:
@@ -76,11 +82,22 @@ class Problem:
     def has_many_classes(self) -> bool:
         return len(self.classes) > MANY_CLASSES
 
+    @cached_property
+    def incomplete(self) -> list[str]:
+        """The inputs that are missing in some rows."""
+        prepared = self.preparation().fit_transform(self.examples.rows)
+        return [name for name in prepared if prepared[name].isna().any()]
+
+    def currency_of(self, amount: Input) -> Input | None:
+        """Where the currency is an input too, and so varies."""
+        codes = (each for each in self.inputs if each.form == "code")
+        return next((each for each in codes if each.feature.name == amount.feature.currency), None)
+
     def preparation(self) -> Preparation:
         return Preparation(self.features, dict(self.currency_decimals), self.recipe.is_supervised)
 
     def inner_folds(self, count: int = 5) -> KFold:
-        """Folds within a training set. `fitted` puts a document's lines next to each other."""
+        """Folds within a training set, which arrives `by_document`."""
         count = max(2, min(count, len(self.examples) // 4))
         if self.examples.groups is not None:
             return KFold(count)
@@ -97,7 +114,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Plot:
-    kind: Literal["line", "bar", "column", "scatter"]
+    kind: Literal["line", "curve", "bar", "scatter"]
     x: str
     y: tuple[str, ...]
     by: str = ""

@@ -15,6 +15,7 @@ MANY_VALUES = 100
 LONG_TEXT = 25
 
 DOCUMENT_NUMBERS = ("BELNR", "VBELN", "EBELN", "MBLNR", "BANFN", "AUFNR", "CHANGENR")
+WRITTEN_DATE = re.compile(r"((19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|0|99991231)(\.0*)?")
 CODE_NAMES = re.compile(
     "MANDT|BUKRS|WERKS|LGORT|VKORG|VTWEG|SPART|EKORG|EKGRP|HKONT|SAKNR|AKONT|KOSTL|PRCTR|KOKRS"
     "|GSBER|BSCHL|BWART|MATKL|AUGBL|STBLG|EBELN|EBELP|VBELN|BUZEI|ZEILE|ZTERM|[A-Z]{3}NR"
@@ -107,6 +108,8 @@ def _inferred(column: ColumnProfile) -> Role:
         return "number"
     if CODE_NAMES.fullmatch(column.field):
         return "code"
+    if all(map(WRITTEN_DATE.fullmatch, column.values.values)):
+        return "date"
     repeats = column.filled >= max(FEWEST_TO_TELL, 2 * column.distinct)
     if repeats and _is_number_range(column, *span):
         return "code"

@@ -29,7 +29,8 @@ class Rows:
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Stored values of these columns. A source that already has TABLE-FIELD needs no lookup."""
-        wanted, parents = list(dict.fromkeys(names)), []
+        wanted = list(dict.fromkeys(names))
+        parents: list[_Parent] = []
         for lookup in reversed(self.lookups):
             prefix = lookup.column("")
             carried = [n for n in wanted if n.startswith(prefix) and not self._own(n)]

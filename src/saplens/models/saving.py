@@ -33,6 +33,7 @@ TRUSTED = (
     "saplens.models.estimators.pruning.PrunedClassifier",
     "saplens.models.estimators.pruning.PrunedRegressor",
     "saplens.models.estimators.transformers.MeanNormaliser",
+    "saplens.models.estimators.transformers.PerCurrency",
     "saplens.models.estimators.transformers.Rarity",
     "saplens.models.estimators.transformers.Terms",
     "saplens.models.estimators.weighted.Weighted",

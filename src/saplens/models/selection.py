@@ -1,12 +1,14 @@
 """Which columns a model takes, and the reason for each that it doesn't."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from saplens.errors import SaplensError
-from saplens.models import leaks, roles
+from saplens.models import columns, leaks, roles
+from saplens.models.estimators.transformers import WORD
 from saplens.models.features import Feature, LeftOut
 from saplens.models.layout import Layout
 from saplens.models.problem import Problem
@@ -58,9 +60,11 @@ class Selection:
     def count_values(self, rows: pd.DataFrame) -> None:
         counted = (replace(f, values=rows[f.name].nunique(dropna=False)) for f in self.features)
         self.features = tuple(counted)
-        self._leave_out(
-            {f.name: "is constant in these rows" for f in self.features if f.values < 2}
-        )
+        constant = [each.name for each in self.features if each.values < 2]
+        texts = [each.name for each in self.features if each.role == "text"]
+        wordless = [name for name in texts if not _has_words(rows[name])]
+        self._leave_out(dict.fromkeys(constant, "is constant in these rows"))
+        self._leave_out(dict.fromkeys(wordless, "holds no words"))
 
     def leave_out_leaks(self, problem: Problem) -> None:
         found = {n: why for n, why in leaks.giveaways(problem).items() if n not in self._kept}
@@ -98,9 +102,8 @@ class Selection:
         return ""
 
     def _companions(self, leaking: Sequence[str]) -> dict[str, str]:
-        columns = self._layout.columns
-        names = [n for n in columns if n not in (*self._kept, *leaking) and columns[n].filled]
-        return leaks.companions(leaking, names)
+        filled = (name for name, column in self._layout.columns.items() if column.filled)
+        return leaks.companions(leaking, [n for n in filled if n not in (*self._kept, *leaking)])
 
     def _leave_out(self, reasons: Mapping[str, str]) -> None:
         self._reasons |= reasons
@@ -114,3 +117,7 @@ class Selection:
                 f"{listed([f'{each.name} {each.reason}' for each in telling], 5)}. "
                 "See --field, --keep, --role and --unmask."
             )
+
+
+def _has_words(column: pd.Series) -> bool:
+    return any(re.search(WORD, text) for text in columns.distinct_texts(column)[1])

@@ -16,12 +16,13 @@ from saplens.models.features import Feature
 from saplens.models.layout import Layout
 from saplens.models.preparation import real_numbers
 from saplens.models.recipe import Recipe
+from saplens.profiling.inference import INTEGER
 from saplens.results import ColumnProfile
 
 MOST_CLASSES = 1000
-MOST_DAYS = 100_000
+MOST_DAYS = 1000  # so that products of such fields don't overflow
 NOT_OF_ONE_ROW = ("SUBQUERY", "STAR", "WINDOW", "POSITIONAL_REFERENCE", "PARAMETER")
-SEALED = {
+SEALED: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -79,18 +80,35 @@ class Target:
         [feature] = self.sources.values()
         if self.recipe.task == "regress":
             return pd.Series(real_numbers(rows, feature, currency_decimals))
-        texts, column = columns.texts(rows[feature.name]), self.layout.columns[feature.name]
+        texts = self._texts(rows, feature)
+        column = self.layout.columns[feature.name]
         if not _blank_is_a_class(column):
             return texts.where(texts != "")
-        # An appended flag is null in old rows; a boolean's null, or a failed lookup, is unknown.
-        is_own_flag = column.definition and column.table == self.layout.table.name
-        return (
-            texts if is_own_flag or not column.initial else texts.where(rows[feature.name].notna())
+        # In a file, the blanks of a flag may all have become nulls.
+        return texts if column.initial else texts.fillna("")
+
+    def _texts(self, rows: pd.DataFrame, feature: Feature) -> pd.Series:
+        """A field appended to an SAP table is null in old rows. Any other null is unknown."""
+        texts, column = columns.texts(rows[feature.name]), self.layout.columns[feature.name]
+        is_own = column.definition and column.table == self.layout.table.name
+        return texts if is_own else texts.where(rows[feature.name].notna())
+
+    def _typed(self, rows: pd.DataFrame, feature: Feature, decimals: Mapping[str, int]) -> pa.Array:
+        if feature.role == "date":
+            days = np.floor(columns.days(rows[feature.name]))
+            return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
+        if not feature.role.startswith("number"):
+            return pa.array(self._texts(rows, feature)).cast(pa.string())
+        numbers = pa.array(real_numbers(rows, feature, decimals), from_pandas=True)
+        # DuckDB adds only a 32-bit integer to a date.
+        may_be_days = not feature.currency and _is_small_and_whole(
+            self.layout.columns[feature.name]
         )
+        return numbers.cast(pa.int32()) if may_be_days else numbers
 
     def _expression(self, rows: pd.DataFrame, currency_decimals: Mapping[str, int]) -> pd.Series:
         typed = {
-            spelled.upper(): _typed(rows, each, self.layout.columns[each.name], currency_decimals)
+            spelled.upper(): self._typed(rows, each, currency_decimals)
             for spelled, each in self.sources.items()
         }
         try:
@@ -119,21 +137,10 @@ def _blank_is_a_class(column: ColumnProfile) -> bool:
     return len(filled) == 1 or any(not each.low.strip() for each in fixed)
 
 
-def _typed(
-    rows: pd.DataFrame, feature: Feature, column: ColumnProfile, decimals: Mapping[str, int]
-) -> pa.Array:
-    if feature.role == "date":
-        days = np.floor(columns.days(rows[feature.name]))
-        return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
-    if not feature.role.startswith("number"):
-        return pa.array(columns.texts(rows[feature.name])).cast(pa.string())
-    numbers = pa.array(real_numbers(rows, feature, decimals), from_pandas=True)
-    # DuckDB adds only a 32-bit integer to a date.
-    is_whole = column.inferred_type == "Integer" and column.numbers and not feature.currency
-    is_small = (
-        is_whole and max(abs(float(e or 0)) for e in (column.minimum, column.maximum)) < MOST_DAYS
-    )
-    return numbers.cast(pa.int32()) if is_small and column.inferred_share == 1 else numbers
+def _is_small_and_whole(column: ColumnProfile) -> bool:
+    if not column.numbers or (column.inferred_type, column.inferred_share) != (INTEGER, 1):
+        return False
+    return all(abs(float(end or 0)) < MOST_DAYS for end in (column.minimum, column.maximum))
 
 
 def _fields_in(expression: str) -> list[str]:
@@ -148,7 +155,7 @@ def _fields_in(expression: str) -> list[str]:
     nodes = list(_nodes(json.loads(tree)))
     if any(node.get("class") in NOT_OF_ONE_ROW for node in nodes):
         raise _unreadable(expression, "It may use only the fields of one row, each by its name.")
-    names = ["-".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"]
+    names = [".".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"]
     if not names:
         raise _unreadable(expression, "It names no field.")
     return names

@@ -56,6 +56,8 @@ class Trained:
 def train(recipe: Recipe, layout: Layout, rows: Rows, splitter: object = None) -> Trained:
     method = method_of(recipe)
     method.settings(recipe.parameters)
+    if not layout.table.rows:
+        raise SaplensError(f"{layout.table.name} has no rows to learn from.")
     selection = Selection(recipe, layout)
     sample = _Sample(recipe, layout, selection, rows)
     examples = sample.examples(recipe.train_rows or method.most_rows)
@@ -156,12 +158,17 @@ class _Sample:
             yield f"Only rows where {table.filter}."
         if table.sampled:
             yield f"Only a sample of {counted(read, 'row')} was read."
+        for reason, rows in table.set_aside:
+            yield f"Set aside {counted(rows, 'row')}: {reason}."
+        yield from (each.message for each in table.findings if each.check == "ragged_line")
         if usable < read:
             needed = ["target" if self._target else "", self._recipe.time]
             what = " or ".join(filter(None, needed)) or "text"
             yield f"Left out {counted(read - usable, 'row')} of {read:,} whose {what} is unknown."
         if usable > most:
             yield f"Trained on a random sample of {most:,} of {usable:,} rows; see --train-rows."
+            if self._recipe.task == "outliers":
+                yield "Only those are ranked here. `saplens predict` scores every row."
 
     def _y(self, extras: pd.DataFrame) -> object:
         if not self._target:
@@ -170,9 +177,10 @@ class _Sample:
             raise SaplensError(f"The target has one value in all {len(extras):,} usable rows.")
         if self._recipe.task == "regress":
             return extras[TARGET].to_numpy(float)
+        classes = self._target.classes(extras[TARGET])
         if extras[TARGET].value_counts().iloc[1] < 2:
             raise SaplensError("The target needs two classes with at least two rows each.")
-        return self._target.classes(extras[TARGET])
+        return classes
 
     def _groups(self, batch: pa.Table) -> columns.Positions | None:
         """Random numbers, which say nothing of a masked key."""

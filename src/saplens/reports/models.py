@@ -25,7 +25,7 @@ from saplens.reports.workbook import (
 )
 from saplens.wording import counted, listed
 
-BARS_DRAWN = 20
+BARS_DRAWN = 10
 FIGURES = "[>=1000]#,##0.0;[<=-1000]-#,##0.0;0.0000"
 FORMATS = {"share": PERCENT, "cumulative_share": PERCENT, "p": "[<0.0001]0.0E+00;0.0000"}
 FORMATS |= dict.fromkeys(("coefficient", "standard_error", "value", "rate", "penalty"), "General")
@@ -88,6 +88,9 @@ def headline(trained: Trained) -> str:
 def remarks(trained: Trained) -> Iterator[str]:
     if leaking := [each.name for each in trained.left_out if each.reason.startswith("gives")]:
         yield f"Left out, as they give the target away: {listed(leaking, 20)}."
+    for each in trained.left_out:
+        if each.reason.startswith("cannot be trusted"):
+            yield f"Left out {each.name}, which {each.reason}"
     yield from trained.notes
 
 
@@ -126,7 +129,7 @@ def _overview(trained: Trained, sheets: list[Sheet]) -> Page:
     facts = {
         "Result": headline(trained),
         "Table": " ".join(filter(None, (table.name, table.description))),
-        "Target": " ".join(filter(None, (recipe.target, target and target.business_name))),
+        "Target": " ".join(filter(None, (recipe.target, target.business_name if target else ""))),
         "Method": f"{method.name}: {method.text}",
         "Parameters": ", ".join(f"{n} = {value}" for n, value in settings if value is not None),
         "Joined": listed(recipe.joins),

@@ -109,4 +109,5 @@ def _choose(errors: dict[str, Any]) -> list[str]:
         excess = losses[mix] - best
         return bool(excess.mean() <= excess.std() / np.sqrt(len(excess)))
 
-    return list(min(filter(is_as_good, mixes), key=lambda mix: (-len(mix), losses[mix].mean())))
+    good = sorted(filter(is_as_good, mixes), key=lambda mix: (-len(mix), losses[mix].mean()))
+    return list(good[0])

@@ -1,10 +1,9 @@
-"""Mean normalisation, the rarity of codes, and terms of texts that repeat."""
+"""Mean normalisation, the rarity of codes, amounts by currency, and terms of texts."""
 
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.utils.validation import validate_data
@@ -44,6 +43,24 @@ class Rarity(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return np.column_stack([r[codes] for r, codes in zip(self.rarities_, columns, strict=True)])
 
 
+class PerCurrency(TransformerMixin, BaseEstimator):
+    """An amount, given beside its currency, as a multiple of what is usual in that currency."""
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        sizes = X.iloc[:, 0].abs().replace(0, np.nan)
+        usual = sizes.groupby(X.iloc[:, 1]).median().dropna()
+        self.currencies_, self.usual_ = usual.index.to_numpy(), usual.to_numpy()
+        self.overall_ = float(sizes.median()) if len(usual) else 1.0
+        return self
+
+    def transform(self, X: pd.DataFrame) -> Any:
+        usual = X.iloc[:, 1].map(pd.Series(self.usual_, self.currencies_)).fillna(self.overall_)
+        return (X.iloc[:, 0] / usual).to_numpy().reshape(-1, 1)
+
+    def get_feature_names_out(self, input_features: Any) -> Any:
+        return np.array(input_features[:1], object)
+
+
 class Terms(TransformerMixin, BaseEstimator):
     """Tf-idf or counts of words. Each distinct text is split once, and counts once for idf."""
 
@@ -56,16 +73,13 @@ class Terms(TransformerMixin, BaseEstimator):
         vectorizer = kind(token_pattern=WORD, max_features=self.most)
         try:
             vectorizer.fit(_joined(X).unique())
-        except ValueError:  # no text has a word
-            self.terms_ = np.array([], str)
-            return self
+        except ValueError:  # no text has a word, but later steps need a column
+            vectorizer.fit(["none"])
         self.terms_ = vectorizer.get_feature_names_out().astype(str)
         self.idf_ = vectorizer.idf_ if self.weighted else None
         return self
 
     def transform(self, X: pd.DataFrame) -> Any:
-        if not len(self.terms_):
-            return sparse.csr_matrix((len(X), 0))
         # Rebuilt from two arrays, as skops is slow to save a dictionary of many thousand terms.
         kind = TfidfVectorizer if self.weighted else CountVectorizer
         vectorizer = kind(token_pattern=WORD, vocabulary=self.terms_)

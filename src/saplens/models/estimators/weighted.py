@@ -1,6 +1,6 @@
 """Class weights for any classifier that takes weights by row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,10 @@ def row_weights(weights: ClassWeights, y: Any) -> Any:
     return compute_sample_weight(weights, numbered)
 
 
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda wrapper: hasattr(wrapper.estimator, method)
+
+
 class Weighted(ClassifierMixin, BaseEstimator):
     """Also numbers the classes from 0, which XGBoost insists on."""
 
@@ -35,10 +39,10 @@ class Weighted(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         return self.classes_[self.estimator_.predict(X)]
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(_inner_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         return self.estimator_.predict_proba(X)
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @available_if(_inner_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
         return self.estimator_.decision_function(X)

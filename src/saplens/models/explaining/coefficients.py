@@ -11,13 +11,13 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
 from saplens.models.encoding import encoded_titles
+from saplens.models.evaluation import as_trained
 from saplens.models.methods.linear import RIDGE_PENALTIES
-from saplens.models.methods.method import core, matrix
+from saplens.models.methods.method import core
 from saplens.models.problem import Exhibit, Plot, Problem
 
 INTERCEPT = "(intercept)"
-PATHS_DRAWN = 10
-PATH_ROWS = 20_000
+PATHS_DRAWN = 6
 POINTS_PER_CURVE = 50
 MOST_COEFFICIENTS = 5000
 
@@ -70,13 +70,13 @@ def weights(pipeline: Pipeline, problem: Problem) -> Iterator[Exhibit]:
 def paths(pipeline: Pipeline, problem: Problem) -> Iterator[Exhibit]:
     yield from weights(pipeline, problem)
     model, titles = core(pipeline), encoded_titles(pipeline, problem)
-    X, y = matrix(pipeline, problem, PATH_ROWS)
+    X, y = as_trained(pipeline, problem.examples)
     X, y = X - X.mean(axis=0), y - y.mean()
     if isinstance(model, Lasso | LassoCV):
         penalties, path, _ = lasso_path(X, y, alphas=30)
-    else:  # ridge weighs its penalty against a sum over the rows, of which these are a sample
-        penalties, share = RIDGE_PENALTIES, len(X) / len(problem.examples)
-        path = np.column_stack([ridge_regression(X, y, each * share) for each in penalties])
+    else:
+        penalties = RIDGE_PENALTIES
+        path = np.column_stack([ridge_regression(X, y, each) for each in penalties])
     drawn = np.argsort(-np.abs(path).max(axis=1), kind="stable")[:PATHS_DRAWN]
     axis = {"penalty": penalties, "log10_penalty": np.log10(penalties)}
     table = pd.concat(
@@ -85,7 +85,7 @@ def paths(pipeline: Pipeline, problem: Problem) -> Iterator[Exhibit]:
     chosen = hasattr(model, "alpha_")
     penalty = model.alpha_ if chosen else model.alpha
     note = f"The penalty is {penalty:.4g}{', chosen by cross-validation' if chosen else ''}."
-    plot = Plot("line", "log10_penalty", ("coefficient",), by="term")
+    plot = Plot("curve", "log10_penalty", ("coefficient",), by="term")
     yield Exhibit("Coefficient paths", "How the largest coefficients shrink", table, note, (plot,))
 
 
@@ -101,7 +101,7 @@ def cost_curves(pipeline: Pipeline, problem: Problem) -> Iterator[Exhibit]:
     note = f"Diverged, and so not drawn: {diverged}." if diverged else "No rate diverged."
     yield Exhibit("Learning rates", "Where each learning rate ended", rates, note)
     curves = pd.concat(_curve(rate, costs) for rate, costs, diverged in runs if not diverged)
-    plot = Plot("line", "pass", ("cost",), by="rate")
+    plot = Plot("curve", "pass", ("cost",), by="rate")
     yield Exhibit("Cost curves", "The cost after each pass over the rows", curves, note, (plot,))
 
 

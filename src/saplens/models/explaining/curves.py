@@ -1,16 +1,17 @@
 """What can only be learnt by trying: importances, and learning and validation curves."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.inspection import permutation_importance
 from sklearn.pipeline import Pipeline
 
 from saplens.errors import SaplensError
 from saplens.models.estimators.blend import responses
-from saplens.models.evaluation import fitted, main_metric, main_score
+from saplens.models.evaluation import as_trained, fitted, main_metric, main_score
 from saplens.models.methods.method import Method
 from saplens.models.problem import Examples, Exhibit, Plot, Problem
 
@@ -21,23 +22,31 @@ WIDE_GAP = 0.05
 
 
 def importances(pipeline: Pipeline, held_out: Examples, problem: Problem) -> Exhibit:
+    """Shuffles after the preparation: a shuffled date would also make absurd gaps to the others."""
     sample = held_out.sample(ROWS_SCORED, problem.seed)
-    titles = {feature.name: feature.title for feature in problem.features}
-    losses = permutation_importance(
-        pipeline,
-        sample.rows,
-        sample.y,
-        scoring=lambda model, rows, y: _score(model, Examples(rows, y), problem),
-        n_repeats=3 if len(titles) <= 30 else 1,
-        random_state=problem.seed,
-    )
-    table = pd.DataFrame({"importance": losses.importances_mean}, sample.rows.columns)
-    table = table.loc[list(titles)].rename(index=titles).reset_index(names="field")
+    prepared, model = pipeline["prepare"].transform(sample.rows), pipeline[1:]
+    together = defaultdict(list)
+    for each in problem.inputs:
+        together[each.name if each.since else each.feature.title].append(each.name)
+    random, repeats = np.random.default_rng(problem.seed), 3 if len(together) <= 25 else 1
+
+    def shuffled_score(names: list[str]) -> float:
+        order = random.permutation(len(prepared))
+        shuffled = prepared.copy()
+        shuffled[names] = prepared[names].take(order).set_axis(prepared.index)
+        return _score(model, shuffled, sample.y, problem)
+
+    whole = _score(model, prepared, sample.y, problem)
+    falls = {
+        title: whole - np.mean([shuffled_score(names) for _ in range(repeats)])
+        for title, names in together.items()
+    }
+    table = pd.DataFrame(falls.items(), columns=["field", "importance"])
+    table = table.sort_values("importance", ascending=False, kind="stable")
     note = (
         f"The fall in {main_metric(problem)} on {len(sample):,} held-out rows when a field's "
         "values are shuffled. Fields that stand in for each other share their importance."
     )
-    table = table.sort_values("importance", ascending=False, kind="stable")
     plot = Plot("bar", "field", ("importance",))
     return Exhibit("Importances", "What the model relies on", table, note, (plot,))
 
@@ -53,7 +62,7 @@ def learning_curve(method: Method, problem: Problem, train: Examples, test: Exam
     if points and points[-1][1] - points[-1][2] > WIDE_GAP:
         note = "The model does better on its training rows (variance): more rows should help."
     title = f"{main_metric(problem)} of {method.name} by the number of training rows"
-    plot = Plot("line", "rows", ("training", "held_out"))
+    plot = Plot("curve", "rows", ("training", "held_out"))
     return Exhibit("Learning curve", title, table, note, (plot,))
 
 
@@ -75,10 +84,11 @@ def validation_curve(method: Method, problem: Problem, train: Examples, test: Ex
 
 def _trial(method: Method, problem: Problem, train: Examples, test: Examples) -> list[float]:
     pipeline = fitted(method.pipeline(replace(problem, examples=train)), train)
-    samples = (each.sample(ROWS_SCORED, problem.seed) for each in (train, test))
-    return [_score(pipeline, sample, problem) for sample in samples]
+    test = test.sample(ROWS_SCORED, problem.seed)
+    on_training = _score(pipeline[-1], *as_trained(pipeline, train), problem)
+    return [on_training, _score(pipeline, test.rows, test.y, problem)]
 
 
-def _score(pipeline: Pipeline, examples: Examples, problem: Problem) -> float:
-    answers = responses(pipeline, examples.rows, problem.classes)
-    return main_score(examples.y, answers, problem) if np.isfinite(answers).all() else np.nan
+def _score(model: Any, X: Any, y: Any, problem: Problem) -> float:
+    answers = responses(model, X, problem.classes)
+    return main_score(y, answers, problem) if np.isfinite(answers).all() else np.nan

@@ -56,10 +56,10 @@ def _curves(cases: dict[str, tuple[Any, Floats]]) -> Iterator[Exhibit]:
         trade_off.append(
             _thinned(name, threshold=cuts, recall=recall[:-1], precision=precision[:-1])
         )
-    plot = Plot("line", "false_positive_rate", ("true_positive_rate",), by="class")
+    plot = Plot("curve", "false_positive_rate", ("true_positive_rate",), by="class")
     note = "Chance is the diagonal."
     yield Exhibit("ROC", "The ROC curve on held-out rows", pd.concat(roc), note, (plot,))
-    plot = Plot("line", "recall", ("precision",), by="class")
+    plot = Plot("curve", "recall", ("precision",), by="class")
     title, note = "Precision and recall on held-out rows", "Choose --threshold from these rows."
     yield Exhibit("Precision and recall", title, pd.concat(trade_off), note, (plot,))
 

@@ -34,7 +34,7 @@ def rules(pipeline: Pipeline, problem: Problem) -> Iterator[Exhibit]:
     has_missing = np.isnan(X).any(axis=0)
     tree, rows = model.tree_, []
     for node, bounds in _leaves(tree, 0, {}):
-        parts = [_condition(*columns[n], each, has_missing[n]) for n, each in bounds.items()]
+        parts = [_condition(columns[n], each, has_missing[n]) for n, each in bounds.items()]
         rule = {"rule": " and ".join(parts) or "always", "rows": tree.n_node_samples[node]}
         rows.append(rule | _outcome(tree.value[node, 0], problem.classes))
     table = pd.DataFrame(rows).sort_values("rows", ascending=False, kind="stable")
@@ -67,7 +67,8 @@ def _leaves(tree: Any, node: int, bounds: dict[int, _Bounds]) -> Iterator[tuple[
     yield from _leaves(tree, tree.children_right[node], bounds | {column: right})
 
 
-def _condition(title: str, source: Input, bounds: _Bounds, has_missing: bool) -> str:
+def _condition(column: tuple[str, Input], bounds: _Bounds, has_missing: bool) -> str:
+    title, source = column
     if source.form == "text":
         return title if bounds.low > 0 else f"not ({title})"
     if title.startswith(f"{source.name} = "):

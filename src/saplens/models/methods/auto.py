@@ -3,16 +3,20 @@
 from sklearn.pipeline import Pipeline
 
 from saplens.models.estimators.blend import BlendClassifier, BlendRegressor
+from saplens.models.estimators.weighted import Weighted
 from saplens.models.methods import linear, trees
 from saplens.models.methods.method import Steps
 from saplens.models.problem import Problem
 
 
 def auto(problem: Problem) -> Steps:
-    candidates = {"logistic": linear.logistic} if problem.classifies else {"ridge": linear.ridge}
-    built = {name: build(problem) for name, build in candidates.items()}
+    built = {}
     if not problem.has_many_classes:  # boosting grows a tree per class in every round
-        built = {"boosting": _patient_boosting(problem)} | built
+        built["boosting"] = _patient_boosting(problem)
+    if problem.classifies:
+        built["logistic"] = linear.logistic(problem)
+    else:
+        built["ridge"] = linear.ridge(problem)
     built["forest"] = trees.forest(problem)
     blend = (BlendClassifier if problem.classifies else BlendRegressor)(
         [(name, Pipeline(steps)) for name, steps in built.items()],
@@ -30,5 +34,6 @@ def _patient_boosting(problem: Problem) -> Steps:
     else:
         steps = trees.boosting(problem, trees=150, rate=0.05, leaves=8)
     model = steps[-1][1]
-    getattr(model, "estimator", model).set_params(max_features=0.5, n_iter_no_change=20)
+    model = model.estimator if isinstance(model, Weighted) else model
+    model.set_params(max_features=0.5, n_iter_no_change=20)
     return steps

@@ -80,9 +80,3 @@ def core(pipeline: Pipeline) -> Any:
     while isinstance(model, WRAPPERS):
         model = model.estimator_
     return model
-
-
-def matrix(pipeline: Pipeline, problem: Problem, most_rows: int) -> tuple[Any, Any]:
-    """A sample of the training rows as the fitted estimator sees them, and their targets."""
-    sample = problem.examples.sample(most_rows, problem.seed)
-    return pipeline[:-1].transform(sample.rows), sample.y

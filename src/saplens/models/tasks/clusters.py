@@ -52,8 +52,6 @@ def predict(pipeline: Pipeline, rows: pd.DataFrame) -> pd.DataFrame:
 def _trials(pipeline: Pipeline, problem: Problem, most: int) -> pd.DataFrame:
     sample = problem.examples.sample(ROWS_TO_CHOOSE_K, problem.seed)
     X = fitted(pipeline[:-1], sample).transform(sample.rows)
-    if not X.shape[1]:
-        raise SaplensError("The texts hold no words. Name another field with --field.")
     trials = []
     for k in range(1, min(most, len(sample) // 3) + 1):
         model = clone(pipeline["model"]).set_params(n_clusters=k).fit(X)

@@ -10,7 +10,6 @@ from sklearn.pipeline import Pipeline
 from saplens.models import splitting
 from saplens.models.encoding import encoded_titles
 from saplens.models.evaluation import fitted
-from saplens.models.methods.method import matrix
 from saplens.models.methods.registry import method_of
 from saplens.models.problem import Exhibit, Learned, Plot, Problem, Standing
 
@@ -65,6 +64,6 @@ def _exhibits(whole: Pipeline, problem: Problem, count: int) -> Iterator[Exhibit
     plot = Plot("bar", "field", tuple(loadings.columns[1:3]))
     yield Exhibit("Loadings", "What each component is made of", loadings, note, (plot,))
     if model.n_components_ > 1:
-        points = model.transform(matrix(whole, problem, POINTS_DRAWN)[0])[:, :2]
+        points = whole.transform(problem.examples.sample(POINTS_DRAWN, problem.seed).rows)[:, :2]
         table, plot = pd.DataFrame(points).rename(columns=_name), Plot("scatter", "PC1", ("PC2",))
         yield Exhibit("Map", f"{len(table):,} rows on the first two components", table, "", (plot,))

@@ -45,30 +45,30 @@ def _exhibits(pipeline: Pipeline, problem: Problem, top: Any, scores: Any) -> It
     parts = pd.DataFrame(Remoteness(random_state=problem.seed).fit(X).contributions(X[top]))
     parts = parts.T.groupby([source.name for source in sources]).sum().T
     shares, inputs = parts.div(parts.sum(axis=1), axis=0), {each.name: each for each in sources}
-    rows, reasons = problem.examples.rows.take(top), []
-    for place, position in enumerate(top):
-        leading = shares.iloc[place].nlargest(REASONS_NAMED)
+    reasons = []
+    for (_, row), position in zip(shares.iterrows(), top, strict=True):
+        leading = row.nlargest(REASONS_NAMED)
         names = leading.index[leading >= min(NOTABLE_SHARE, leading.max())]
-        stored = rows.iloc[place]
-        reasons.append(
-            "; ".join(_reason(inputs[n], prepared[n], position, stored, problem) for n in names)
-        )
-    table = pd.DataFrame({"rank": range(1, len(top) + 1), "outlier_score": scores[top]}, rows.index)
-    table["reasons"] = reasons
+        reasons.append("; ".join(_reason(inputs[n], prepared, position, problem) for n in names))
+    ranked = {"rank": range(1, len(top) + 1), "outlier_score": scores[top], "reasons": reasons}
+    table = pd.DataFrame(ranked, prepared.index[top])
     note = "The reasons are the fields in which a row differs most from the rows nearest to it."
     yield Exhibit("Outliers", "The most outlying rows", table, note, of_rows=True)
 
 
-def _reason(
-    source: Input, values: pd.Series, position: int, row: pd.Series, problem: Problem
-) -> str:
-    value = values.iloc[position]
+def _reason(source: Input, prepared: pd.DataFrame, position: int, problem: Problem) -> str:
+    values, stored = prepared[source.name], problem.examples.rows.iloc[position]
+    value, unit = values.iloc[position], ""
     if source.form == "text":
         return f"{source.name} has unusual words"
     if not source.is_number:
-        code = problem.code_name(source.feature.name, row[source.feature.name])
+        code = problem.code_name(source.feature.name, stored[source.feature.name])
         return f"{source.name} = {code}, in {(values == value).mean():.1%} of rows"
     if np.isnan(value):
         return f"{source.name} is missing"
-    spell = date_text if source.form == "date" else "{:,.10g}".format
-    return f"{source.name} = {spell(round(value, 3))}, median {spell(round(values.median(), 3))}"
+    if currency := problem.currency_of(source):
+        values = values[prepared[currency.name] == prepared[currency.name].iloc[position]]
+        unit = f" {stored[currency.feature.name]}"
+    spell = date_text if source.form == "date" else "{:,.12g}".format
+    shown, median = (spell(round(each, 3)) for each in (value, values.median()))
+    return f"{source.name} = {shown}{unit}, median {median}"

@@ -110,7 +110,7 @@ def _judged(pipeline: Pipeline, problem: Problem, split: Split) -> _Fold:
     members = getattr(model, "members_", {})
     each = {name: responses(member, prepared, problem.classes) for name, member in members.items()}
     if members:
-        answers = sum(each[name] for name in model.chosen_) / len(model.chosen_)
+        answers = np.mean([each[name] for name in model.chosen_], axis=0)
     else:
         answers = responses(pipeline[-1], prepared, problem.classes)
     trivial = (DummyClassifier if problem.classifies else DummyRegressor)().fit(known, known)

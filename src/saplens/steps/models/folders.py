@@ -14,7 +14,7 @@ from saplens.models.saving import SavedModel
 from saplens.models.tasks import TASKS
 from saplens.results import Run
 from saplens.steps.job import Job
-from saplens.steps.models.gathering import only_table
+from saplens.steps.models.gathering import layout_of, only_table
 from saplens.steps.models.model import Model, trained_in
 from saplens.steps.models.predicting import predicted, write_predictions
 from saplens.steps.profiling import profile_table
@@ -40,7 +40,8 @@ def run_model(job: Job, run: Run, entry: ModelEntry, out: Path) -> Delivery:
         raise SaplensError(f"{entry.task} has nothing to score with. Use action = 'train'.")
     newest, done = _newest(out / "models" / entry.name), []
     if entry.action == "train" or not newest or not _follows(SavedModel(newest), recipe):
-        model = trained_in(job, run.table(table) or profile_table(job, table), recipe)
+        layout = layout_of(job, run.table(table) or profile_table(job, table), recipe)
+        model = trained_in(job, layout, recipe)
         report = deliver_model(model, out, entry.name)
         newest, done = report.with_name(MODEL), [model.summary]
         if entry.action == "train":

@@ -1,6 +1,7 @@
 """Profiling the tables that a recipe names, and finding the joins between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from saplens.errors import SaplensError, closest
@@ -9,6 +10,7 @@ from saplens.models.recipe import Recipe
 from saplens.profiling.joins import declared
 from saplens.profiling.joins.currency import unit_source
 from saplens.results import ColumnProfile, Join, Pair, TableProfile
+from saplens.settings import Options
 from saplens.steps.job import Job
 from saplens.steps.joins.lookups import Lookups
 from saplens.steps.joins.measuring import Surveyor
@@ -21,6 +23,24 @@ def layout_of(job: Job, table: TableProfile, recipe: Recipe) -> Layout:
     for wanted in recipe.joins:
         gathering.join(wanted)
     return gathering.layout()
+
+
+@contextmanager
+def opened(
+    source: object, dictionary: object, options: Options, wanted: str
+) -> Iterator[tuple[Job, str]]:
+    """A job and its table: the one wanted, or else the only one.
+
+    A single file or DataFrame is taken to hold the wanted table, whatever it is called.
+    """
+    if wanted and options.where:  # the tables joined to it lack the fields of its filter
+        options = replace(options, where=None, filters={wanted: options.condition(wanted) or ""})
+    with Job(source, dictionary, options) as job:
+        if not wanted or job.source.find(wanted) or job.is_remote or len(job.source.tables()) != 1:
+            yield job, only_table(job, wanted)
+            return
+    with Job(source, dictionary, replace(options, table=wanted)) as job:
+        yield job, only_table(job, wanted)
 
 
 def only_table(job: Job, table: str) -> str:

@@ -1,5 +1,6 @@
 """A trained model as Python users see it, and the step that makes one."""
 
+import logging
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +11,18 @@ from sklearn.pipeline import Pipeline
 
 from saplens.definitions import TableDefinition
 from saplens.errors import SaplensError
+from saplens.models.layout import Layout
 from saplens.models.recipe import Recipe
 from saplens.models.rows import Rows
 from saplens.models.saving import Description, RowChoice, write_model
 from saplens.models.training import Trained, key_fields, train
 from saplens.reports import models as report
 from saplens.reports.workbook.writing import replacing
-from saplens.results import TableProfile
 from saplens.settings import Options
 from saplens.steps.job import Job
-from saplens.steps.models.gathering import layout_of, only_table
+from saplens.steps.models.gathering import layout_of, opened
 from saplens.steps.models.predicting import predicted_frame
+from saplens.steps.pipeline import unused_masks
 from saplens.steps.profiling import profile_table
 
 
@@ -110,20 +112,16 @@ class Model:
 def model_of(
     recipe: Recipe, source: object, dictionary: object, options: Options, splitter: object = None
 ) -> Model:
-    with Job(source, dictionary, for_one_table(options, recipe.table)) as job:
-        table = profile_table(job, only_table(job, recipe.table))
-        return trained_in(job, table, recipe, splitter)
+    with opened(source, dictionary, options, recipe.table) as (job, table):
+        layout = layout_of(job, profile_table(job, table), recipe)
+        with_joined = replace(layout.table, columns=tuple(layout.columns.values()))
+        for note in unused_masks(job, [with_joined]):
+            logging.warning(note)
+        return trained_in(job, layout, recipe, splitter)
 
 
-def for_one_table(options: Options, table: str) -> Options:
-    """A filter is meant for the model's own table: those joined to it lack its fields."""
-    if not table or not options.where:
-        return options
-    return replace(options, where=None, filters={table: options.condition(table) or ""})
-
-
-def trained_in(job: Job, table: TableProfile, recipe: Recipe, splitter: object = None) -> Model:
-    layout = layout_of(job, table, recipe)
+def trained_in(job: Job, layout: Layout, recipe: Recipe, splitter: object = None) -> Model:
+    table = layout.table
     recipe = recipe.changed(table=table.name)
     decimals = job.dictionary.currency_decimals()
     rows = Rows(job.dataset(table.name), layout.lookups, job.dataset, decimals)
@@ -134,7 +132,7 @@ def trained_in(job: Job, table: TableProfile, recipe: Recipe, splitter: object =
     definitions = job.definitions([table.name, *(lookup.table for lookup in layout.lookups)])
     description = Description(
         recipe=recipe,
-        rows=RowChoice(**chosen | {"where": None if is_masked else condition}),
+        rows=RowChoice.model_validate(chosen | {"where": None if is_masked else condition}),
         has_masked_filter=is_masked,
         key=tuple(key_fields(layout, trained.left_out)),
         lookups=layout.lookups,

@@ -18,7 +18,7 @@ from saplens.connectors.source import Request
 from saplens.definitions import find_name
 from saplens.errors import SaplensError
 from saplens.models.layout import masked_message
-from saplens.models.rows import Rows
+from saplens.models.rows import Rows, columns_read
 from saplens.models.saving import Description
 from saplens.models.scoring import predictions
 from saplens.profiling.columns import profile_columns
@@ -26,7 +26,7 @@ from saplens.reports.csv_text import FORMULA_SIGNS
 from saplens.reports.workbook.writing import replacing
 from saplens.settings import Options
 from saplens.steps.job import Job
-from saplens.steps.models.gathering import only_table
+from saplens.steps.models.gathering import opened
 
 
 class Predictor(Protocol):
@@ -42,14 +42,13 @@ class Predictor(Protocol):
 def predicted_frame(
     model: Predictor, source: object, table: str | None, dictionary: object, options: Options
 ) -> pd.DataFrame:
-    with Job(source, dictionary, options) as job:
-        return pa.concat_tables(predicted(job, model, table)).to_pandas()
+    wanted = table or model.description.recipe.table
+    with opened(source, dictionary, options, wanted) as (job, name):
+        return pa.concat_tables(predicted(job, model, name)).to_pandas()
 
 
-def predicted(job: Job, model: Predictor, table: str | None = None) -> Iterator[pa.Table]:
+def predicted(job: Job, model: Predictor, table: str) -> Iterator[pa.Table]:
     saved, pipeline = model.description, model.pipeline
-    own = saved.recipe.table
-    table = only_table(job, table or (own if job.source.find(own) else ""))
     definitions = {each.name: each for each in saved.definitions}
 
     @cache
@@ -68,7 +67,8 @@ def predicted(job: Job, model: Predictor, table: str | None = None) -> Iterator[
             )
         return read(name, name, tuple(fields))
 
-    dataset = read(table, own)
+    dataset = read(table, saved.recipe.table)
+    _refuse_if_misread(dataset, [*saved.key, *columns_read(pipeline["prepare"].features)])
     rows = Rows(dataset, saved.lookups, parent, pipeline["prepare"].currency_decimals)
     return predictions(saved.recipe.task, pipeline, rows, _visible_key(job, dataset, saved))
 
@@ -86,6 +86,15 @@ def write_predictions(batches: Iterator[pa.Table], path: Path) -> int:
             output.write_table(batch)
             rows += batch.num_rows
     return rows
+
+
+def _refuse_if_misread(dataset: Dataset, needed: Sequence[str]) -> None:
+    for name, reason in dataset.reading.unreliable.items():
+        if find_name(name, needed):
+            raise SaplensError(f"The model needs {name}, which cannot be trusted: {reason}")
+    for finding in dataset.reading.findings:
+        if finding.check == "ragged_line":
+            raise SaplensError(f"Some rows would go without a prediction. {finding.message}")
 
 
 def _visible_key(job: Job, dataset: Dataset, saved: Description) -> list[str]:

@@ -1,0 +1,130 @@
+"""Models beside skrub's tabular_pipeline: the same rows, the same folds, the same work."""
+
+import os
+from pathlib import Path
+
+from benchmarks.harness import Call, Command, benchmark
+
+SAPLENS = "saplens.steps.models.api saplens.connectors.files"
+SKRUB = "skrub pandas sklearn.model_selection"
+ROWS = {"small": 10_000, "usual": 1_000_000}
+TARGET = "LATE"
+
+
+def write_invoices(path: Path, rows: int, seed: int, codes_as: type = str):
+    """Lateness depends on the customer and the material, whose numbers say nothing of it."""
+    import numpy as np
+    import pandas as pd
+
+    random = np.random.default_rng(seed)
+    frame, odds = pd.DataFrame(), random.logistic(size=rows) - 1
+    for name, count in {"PAYER": 3000, "ARTICLE": 2000, "PLANT": 12, "TERMS": 6}.items():
+        numbers, drawn = (
+            100_000 + random.choice(900_000, count, False),
+            random.integers(0, count, rows),
+        )
+        frame[name] = numbers[drawn].astype(codes_as)
+        odds += random.normal(0, 1.2 if count > 100 else 0.3, count)[drawn]
+    frame["AMOUNT"] = random.lognormal(6, 1, rows).round(2)
+    frame["QUANTITY"] = random.integers(1, 50, rows)
+    frame["POSTED"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+        random.integers(0, 700, rows), "D"
+    )
+    frame[TARGET] = np.where(odds + 0.4 * (np.log(frame["AMOUNT"]) - 6) > 0, "yes", "no")
+    frame.to_parquet(path)
+
+
+def invoices(data, rows, codes_as):
+    name = f"invoices-{codes_as.__name__}-{rows}/invoices.parquet"
+    return data.made(name, lambda path: write_invoices(path, rows, data.seed, codes_as))
+
+
+def ours(path, target, method, rows=None, save_as=None):
+    import saplens
+
+    model = saplens.classify(path, target=target, method=method, train_rows=rows)
+    if save_as:
+        model.save(save_as)
+    return f"AUC {model.scores['roc_auc']:.4f}"
+
+
+def theirs(path, target, save_as=None):
+    """What `ours` does: five held-out scores, then a fit to all rows."""
+    import joblib
+    import pandas as pd
+    import skrub
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    X = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    y, pipeline = X.pop(target), skrub.tabular_pipeline("classifier")
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    score = cross_val_score(pipeline, X, y, cv=folds, scoring="roc_auc").mean()
+    pipeline.fit(X, y)
+    if save_as:
+        joblib.dump(pipeline, save_as)
+    return f"AUC {score:.4f}"
+
+
+def our_predictions(model, path):
+    import saplens
+
+    saplens.predict(model, path)
+
+
+def their_predictions(model, path):
+    import joblib
+    import pandas as pd
+
+    joblib.load(model).predict_proba(pd.read_parquet(path).drop(columns=TARGET))
+
+
+def comparison(path, target, method, rows=None):
+    return {
+        f"saplens.classify, {method}": Call(ours, path, target, method, rows, imports=SAPLENS),
+        "skrub": Call(theirs, path, target, imports=SKRUB),
+    }
+
+
+@benchmark("model training, codes as text", **ROWS)
+def training(data, rows):
+    path = invoices(data, rows, str)
+    command = Command("model", "classify", path, "--target", TARGET, "--method", "boosting")
+    yield comparison(path, TARGET, "boosting", rows) | {
+        "saplens model classify, with report": command
+    }
+
+
+@benchmark("model training, codes as numbers", **ROWS)
+def training_on_numbers(data, rows):
+    """skrub's quickest case: it takes these codes for quantities, and encodes nothing."""
+    yield comparison(invoices(data, rows, int), TARGET, "boosting", rows)
+
+
+@benchmark("model scoring", **ROWS)
+def scoring(data, rows):
+    path, small = invoices(data, rows, str), invoices(data, ROWS["small"], str)
+    mine = data.made("invoices.skops", lambda to: ours(small, TARGET, "boosting", save_as=to))
+    other = data.made("invoices.joblib", lambda to: theirs(small, TARGET, to))
+    yield {
+        "saplens.predict": Call(our_predictions, mine, path, imports=SAPLENS),
+        "saplens predict, to CSV": Command("predict", mine, path),
+        "skrub": Call(their_predictions, other, path, imports=SKRUB),
+    }
+
+
+@benchmark("model accuracy, signal in numeric-looking codes", small=20_000)
+def accuracy_on_codes(data, rows):
+    path = invoices(data, rows, int)
+    as_text = Call(theirs, invoices(data, rows, str), TARGET, imports=SKRUB)
+    yield comparison(path, TARGET, "auto") | {"skrub, told that codes are text": as_text}
+
+
+def register_accuracy(path: Path, target: str, **size: int):
+    @benchmark(f"model accuracy, {path.stem}", **size)
+    def accuracy(*_):
+        yield comparison(path, target, "auto")
+
+
+if folder := os.environ.get("SAPLENS_TEST_DATA"):
+    register_accuracy(Path(folder) / "ml" / "german_credit.csv", "default", small=1000)
+    register_accuracy(Path(folder) / "ml" / "bank_marketing.csv", "deposit", usual=45_211)
