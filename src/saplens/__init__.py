@@ -10,6 +10,7 @@ _MODULE_OF = {
     "SaplensError": "saplens.errors",
     "Profile": "saplens.steps.api",
     "profile": "saplens.steps.api",
+    "run": "saplens.steps.plans.execution",
     "check": "saplens.steps.access",
     "rows": "saplens.steps.rows",
     "discover": "saplens.steps.discovery",

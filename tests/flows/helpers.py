@@ -4,10 +4,6 @@ import time
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from saplens.settings import Redo
-from saplens.steps.plans.execution import Execution
-from saplens.steps.plans.reading import read_plan
-
 SMALL = {name: pa.table({"ID": ["1", "2", "3"], "KIND": ["A", "A", "B"]}) for name in ("ZA", "ZB")}
 
 
@@ -23,10 +19,6 @@ def write_settings(folder, sections="", **keys):
     lines = [f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items()]
     path.write_text("\n".join([*lines, sections]))
     return path
-
-
-def carry_out(settings, redo=Redo.CHANGED):
-    return Execution(read_plan(settings), redo).carry_out()
 
 
 def reused(run):

@@ -8,14 +8,14 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
+import saplens
 from saplens.demo import write_sqlite
 from saplens.errors import ExitCode, PassingError, SaplensError
-from saplens.settings import Redo
 from saplens.steps import checkpoints
 from saplens.steps.decisions import dropped_columns
 from saplens.steps.profiling import profile_table
 from saplens.store.runs import RunStore
-from tests.flows.helpers import SMALL, carry_out, reused, wait_for, write_settings, write_tables
+from tests.flows.helpers import SMALL, reused, wait_for, write_settings, write_tables
 from tests.mapping.helpers import edit
 from tests.postgres import execute
 
@@ -32,7 +32,7 @@ def project(tmp_path):
     write_sqlite(SMALL, tmp_path / "erp.db")
     source = f"sqlite:///{tmp_path}/erp.db"
     settings = write_settings(folder, "[retention]\nruns = 1", source=source, connections=1)
-    edit(carry_out(settings).workbook, {"ZA-KIND": {"Decision": "drop"}})
+    edit(saplens.run(settings).workbook, {"ZA-KIND": {"Decision": "drop"}})
     return folder
 
 
@@ -61,7 +61,7 @@ def test_kill_9_at_any_moment(project, tmp_path, monkeypatch):
     for copy in killed:
         assert_whole(copy)
         monkeypatch.setattr(tempfile, "tempdir", str(copy / "tmp"))
-        kept.add(frozenset(reused(carry_out(copy / "saplens.toml", Redo.MISSING).run)))
+        kept.add(frozenset(reused(saplens.run(copy / "saplens.toml", resume=True).run)))
         assert_whole(copy)
         assert leftovers(copy) == []
     assert kept == {frozenset(), frozenset({"ZA"}), frozenset({"ZA", "ZB"})}
@@ -79,9 +79,10 @@ def test_a_full_disk(project, saplens_command, monkeypatch, room):
     assert done.returncode == ExitCode.BAD_INPUT
     assert done.stderr.splitlines()[-1].startswith("Error: ")
     assert "Unexpected" not in done.stderr
+    assert room != 1000 or "Make room" in done.stderr
     assert RunStore(project / "saplens-out").ids() == before
     assert_whole(project)
-    resumed = carry_out(project / "saplens.toml", Redo.MISSING)
+    resumed = saplens.run(project / "saplens.toml", resume=True)
     assert reused(resumed.run) == ({"ZA", "ZB"} if room == 8000 else set())
     assert leftovers(project) == []
 
@@ -100,14 +101,14 @@ def test_a_run_neither_resumes_nor_clears_one_that_is_under_way(project, monkeyp
     def profile_after_another_run(job, table):
         if table == "ZB":
             monkeypatch.undo()
-            others.append(carry_out(project / "saplens.toml", Redo.MISSING))
+            others.append(saplens.run(project / "saplens.toml", resume=True))
             raise SaplensError("Stopped.")
         return profile_table(job, table)
 
     monkeypatch.setattr(checkpoints, "profile_table", profile_after_another_run)
-    carry_out(project / "saplens.toml")
+    saplens.run(project / "saplens.toml")
     assert reused(others[0].run) == set()
-    assert reused(carry_out(project / "saplens.toml", Redo.MISSING).run) == {"ZA"}
+    assert reused(saplens.run(project / "saplens.toml", resume=True).run) == {"ZA"}
 
 
 @pytest.fixture
@@ -123,9 +124,10 @@ def slow_table(postgres):
     return url
 
 
-def stop_mid_table(postgres, url):
+def stop_mid_table(postgres, url, running):
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-    wait_for(lambda: execute(url, sleeping))
+    wait_for(lambda: execute(url, sleeping) or running.done())
+    assert not running.done(), running.result()
     postgres.stop()
 
 
@@ -133,8 +135,8 @@ def test_a_database_restart_mid_table(postgres, slow_table, tmp_path, monkeypatc
     monkeypatch.setenv("ERP", slow_table)
     settings = write_settings(tmp_path, source="${ERP}", tables=["ZA", "ZB"])
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(carry_out, settings)
-        stop_mid_table(postgres, slow_table)
+        running = pool.submit(settings)
+        stop_mid_table(postgres, slow_table, running)
         postgres.start()
     assert [table.rows for table in running.result().run.tables] == [3, 1000]
 
@@ -145,7 +147,7 @@ def test_after_an_outage_resume_reads_only_the_missing_table(
     command = ("profile", slow_table, "ZA", "ZB", "--connections", 1)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(saplens_command, *command)
-        stop_mid_table(postgres, slow_table)
+        stop_mid_table(postgres, slow_table, running)
     postgres.start()
     assert running.result().returncode == ExitCode.INCOMPLETE
     execute(slow_table, 'DELETE FROM "ZA"')
@@ -169,6 +171,6 @@ def test_only_passing_faults_are_tried_again(tmp_path, monkeypatch, fault, tries
     monkeypatch.setattr(checkpoints, "profile_table", failing)
     write_tables(tmp_path / "data", SMALL)
     settings = write_settings(tmp_path, "[retries]\ntimes = 2\nseconds = 0", source="data")
-    delivery = carry_out(settings)
+    delivery = saplens.run(settings)
     assert (len(tried), delivery.exit_code) == (tries, ExitCode.INCOMPLETE)
     assert delivery.workbook.exists()

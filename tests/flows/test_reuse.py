@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from saplens.settings import Redo
+import saplens
 from saplens.steps import checkpoints
-from tests.flows.helpers import SMALL, carry_out, reused, write_settings, write_tables
+from tests.flows.helpers import SMALL, reused, write_settings, write_tables
 
 TABLES = ["BKPF", "BSEG", "KNA1", "T001"]
 
@@ -24,19 +24,19 @@ def figures(run):
 def small(tmp_path):
     write_tables(tmp_path / "data", SMALL)
     settings = write_settings(tmp_path, source="data")
-    return settings, carry_out(settings)
+    return settings, saplens.run(settings)
 
 
 def test_unchanged_files_are_reused_and_marked(small, tmp_path):
     settings, first = small
     write_tables(tmp_path / "data", {"ZB": SMALL["ZB"].slice(1)})
-    second = carry_out(settings)
+    second = saplens.run(settings)
     assert (reused(first.run), reused(second.run)) == (set(), {"ZA"})
     assert second.run.table("ZB").rows == 2
     overview = openpyxl.load_workbook(second.workbook)["Overview"]
     cells = [str(cell) for row in overview.values for cell in row]
     assert sum(f"Reused from run {first.run.id}" in cell for cell in cells) == 1
-    assert reused(carry_out(settings, Redo.ALL).run) == set()
+    assert reused(saplens.run(settings, fresh=True).run) == set()
 
 
 @pytest.mark.parametrize(
@@ -49,50 +49,50 @@ def test_unchanged_files_are_reused_and_marked(small, tmp_path):
     ],
 )
 def test_only_settings_that_bear_on_a_table_end_its_reuse(small, tmp_path, keys, still_good):
-    assert reused(carry_out(write_settings(tmp_path, source="data", **keys)).run) == still_good
+    assert reused(saplens.run(write_settings(tmp_path, source="data", **keys)).run) == still_good
 
 
 def test_another_release_reuses_nothing(small, monkeypatch):
     monkeypatch.setattr(checkpoints, "__version__", "99")
-    assert reused(carry_out(small[0]).run) == set()
+    assert reused(saplens.run(small[0]).run) == set()
 
 
 def test_a_database_table_is_never_taken_for_unchanged(demo_url, tmp_path):
     settings = write_settings(tmp_path, source=demo_url, tables=["T001"])
-    carry_out(settings)
-    assert reused(carry_out(settings, Redo.MISSING).run) == set()
+    saplens.run(settings)
+    assert reused(saplens.run(settings, resume=True).run) == set()
 
 
 def test_a_changed_definition_ends_the_reuse_of_its_table(demo_tables, tmp_path):
     folder = write_tables(tmp_path / "data", demo_tables)
     settings = write_settings(tmp_path, source="data", tables=["KNA1", "T001"])
-    carry_out(settings)
+    saplens.run(settings)
     fields = demo_tables["DD03L"]
     kept = (pc.field("TABNAME") != "T001") | (pc.field("FIELDNAME") != "BUTXT")
     write_tables(folder, {"DD03L": fields.filter(kept)})
-    assert reused(carry_out(settings).run) == {"KNA1"}
+    assert reused(saplens.run(settings).run) == {"KNA1"}
 
 
 def test_a_reused_table_follows_the_tables_it_joins(demo_tables, tmp_path):
     folder = write_tables(tmp_path / "data", demo_tables)
     settings = write_settings(tmp_path, source="data", tables=TABLES)
-    before = carry_out(settings).run
+    before = saplens.run(settings).run
     companies = demo_tables["T001"]
     in_francs = with_column(companies, "WAERS", pa.array(["CHF"] * len(companies)))
     write_tables(folder, {"KNA1": demo_tables["KNA1"].slice(50), "T001": in_francs})
-    after = carry_out(settings).run
+    after = saplens.run(settings).run
     assert reused(after) == {"BKPF", "BSEG"}
     assert after.table("BSEG").findings != before.table("BSEG").findings
     assert {total.unit for total in after.table("BSEG").column("DMBTR").totals} == {"CHF"}
-    assert figures(after) == figures(carry_out(settings, Redo.ALL).run)
+    assert figures(after) == figures(saplens.run(settings, fresh=True).run)
 
 
 def test_a_reused_table_forgets_what_a_vanished_table_told_it(demo_tables, tmp_path):
     folder = write_tables(tmp_path / "data", demo_tables)
     settings = write_settings(tmp_path, source="data", tables=["BSEG", "KNA1"])
-    carry_out(settings)
+    saplens.run(settings)
     for path in (*folder.glob("T0*"), folder / "BKPF.parquet"):
         path.unlink()
-    after = carry_out(settings).run
+    after = saplens.run(settings).run
     assert reused(after) == {"BSEG", "KNA1"}
-    assert figures(after) == figures(carry_out(settings, Redo.ALL).run)
+    assert figures(after) == figures(saplens.run(settings, fresh=True).run)

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import make_url
 
+import saplens
 from saplens.errors import SaplensError
 from saplens.settings import Options
 from saplens.steps.plans.locations import refuse_password, resolve
 from saplens.steps.plans.reading import TOP_KEYS, read_plan
 from saplens.steps.plans.template import write_plan
-from tests.flows.helpers import SMALL, carry_out, write_settings, write_tables
+from tests.flows.helpers import SMALL, write_settings, write_tables
 
 
 def read(folder, text):
@@ -104,7 +105,7 @@ def test_a_missing_file_or_source_is_named(tmp_path):
 def test_a_filter_for_a_mistyped_table_stops_the_run(tmp_path):
     write_tables(tmp_path / "data", SMALL)
     with pytest.raises(SaplensError, match=r"names ZAA, .* Closest match: ZA"):
-        carry_out(write_settings(tmp_path, "[filters]\nZAA = \"KIND = 'A'\"", source="data"))
+        saplens.run(write_settings(tmp_path, "[filters]\nZAA = \"KIND = 'A'\"", source="data"))
 
 
 @pytest.mark.parametrize(

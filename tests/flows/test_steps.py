@@ -4,10 +4,11 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
+import saplens
 from saplens.errors import ExitCode, SaplensError
 from saplens.steps.plans import blocks
 from saplens.steps.suites import export_gx
-from tests.flows.helpers import SMALL, carry_out, write_settings, write_tables
+from tests.flows.helpers import SMALL, write_settings, write_tables
 
 
 @pytest.fixture
@@ -20,11 +21,11 @@ def sent(monkeypatch):
 def test_data_that_fails_its_suite_is_delivered_and_reported(tmp_path, sent):
     write_tables(tmp_path / "data", SMALL)
     settings = write_settings(tmp_path, source="data", notify="webhook/team")
-    carry_out(settings)
+    saplens.run(settings)
     export_gx(out=tmp_path / "saplens-out")
-    assert (carry_out(settings).exit_code, sent) == (ExitCode.OK, [])
+    assert (saplens.run(settings).exit_code, sent) == (ExitCode.OK, [])
     write_tables(tmp_path / "data", {"ZB": pa.table({"ID": ["1", "2", "3"]})})
-    delivery = carry_out(settings)
+    delivery = saplens.run(settings)
     assert delivery.exit_code is ExitCode.GATE_FAILED
     assert {"Validation", "Changes"} <= set(openpyxl.load_workbook(delivery.workbook).sheetnames)
     [(subject, body)] = sent
@@ -37,7 +38,7 @@ def test_a_failing_model_stops_neither_the_next_one_nor_the_workbook(demo_url, t
         f'[[models]]\nname = "{name}"\ntable = "{table}"\ntask = "statistics"\n'
         for name, table in (("first", "KNBX"), ("second", "KNB1"))
     )
-    delivery = carry_out(write_settings(tmp_path, models, source=demo_url, tables=["T001"]))
+    delivery = saplens.run(write_settings(tmp_path, models, source=demo_url, tables=["T001"]))
     assert (delivery.exit_code, delivery.workbook.exists()) == (ExitCode.INCOMPLETE, True)
     assert delivery.faults[0].startswith("The model first failed.")
     assert [path.name for path in tmp_path.glob("saplens-out/models/*")] == ["second"]
@@ -50,4 +51,4 @@ def test_a_notification_that_cannot_be_sent_is_a_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "send", refuse)
     write_tables(tmp_path / "data", SMALL)
     settings = write_settings(tmp_path, source="data", tables=["ZA", "ZC"], notify="webhook/team")
-    assert carry_out(settings).faults == ("Notification failed. No such block.",)
+    assert saplens.run(settings).faults == ("Notification failed. No such block.",)

@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+import saplens
 from saplens.steps.decisions import dropped_columns
 from saplens.store.retention import expired
 from saplens.store.runs import RunStore
-from tests.flows.helpers import SMALL, carry_out, write_settings, write_tables
+from tests.flows.helpers import SMALL, write_settings, write_tables
 from tests.mapping.helpers import edit
 from tests.store.test_runs import a_run
 
@@ -46,12 +47,12 @@ def test_other_sources_copies_and_unreadable_runs_stay(tmp_path):
 @pytest.fixture
 def first(tmp_path):
     write_tables(tmp_path / "data", SMALL)
-    return carry_out(write_settings(tmp_path, "[retention]\nruns = 1", source="data"))
+    return saplens.run(write_settings(tmp_path, "[retention]\nruns = 1", source="data"))
 
 
 def test_decisions_are_picked_up_before_their_run_goes(first, tmp_path):
     edit(first.workbook, {"ZA-KIND": {"Decision": "drop"}})
-    second = carry_out(tmp_path / "saplens.toml")
+    second = saplens.run(tmp_path / "saplens.toml")
     assert RunStore(tmp_path / "saplens-out").ids() == [second.run.id]
     assert dropped_columns(tmp_path / "saplens-out") == {("ZA", "KIND")}
 
@@ -64,7 +65,7 @@ def test_a_run_stays_if_it_was_edited_after_the_pick_up(first, tmp_path, monkeyp
         return save(*arguments)
 
     monkeypatch.setattr(RunStore, "save", edit_then_save)
-    second = carry_out(tmp_path / "saplens.toml")
+    second = saplens.run(tmp_path / "saplens.toml")
     assert first.workbook.exists()
     assert second.remarks[0].startswith(f"Kept run {first.run.id}")
 
@@ -72,5 +73,5 @@ def test_a_run_stays_if_it_was_edited_after_the_pick_up(first, tmp_path, monkeyp
 @pytest.mark.parametrize("name", ["~$profile.xlsx", "profile.xlsx"])
 def test_a_run_stays_if_its_workbook_is_open_or_unreadable(first, tmp_path, name):
     first.workbook.with_name(name).write_text("not a workbook")
-    carry_out(tmp_path / "saplens.toml")
+    saplens.run(tmp_path / "saplens.toml")
     assert first.workbook.exists()

@@ -43,8 +43,8 @@ class Checkpoints:
         return profile
 
     def finish(self, run: Run) -> None:
-        """Call once the run is stored. If tables failed, it can still be resumed."""
-        self._journal.finish(keep=bool(run.failures))
+        """Call once the run is stored. If tables or joins failed, it can still be resumed."""
+        self._journal.finish(keep=bool(run.failures or run.failed_joins))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from saplens.results import TableProfile
 from saplens.store.records import record_form
-from saplens.store.staging import UNFINISHED, in_use, is_abandoned
+from saplens.store.staging import UNFINISHED, in_use, is_abandoned, needing_room
 
 PROFILE = record_form(TableProfile)
 FORGOTTEN_AFTER = 7 * 24 * 3600  # seconds; nobody resumes a run that is a week old
@@ -30,7 +30,8 @@ class Journal:
         earlier = next(filter(self._is_alike, self._abandoned()), None) if resume else None
         done = list(_read(earlier)) if earlier else []
         heading = json.dumps({"source": self._source, "tables": sorted(self._tables)})
-        self._path.write_text(heading + "".join(map(_line, done)), encoding="ascii")
+        with needing_room(self._path.parents[1]):
+            self._path.write_text(heading + "".join(map(_line, done)), encoding="ascii")
         return done
 
     def add(self, table: TableProfile) -> None:
@@ -45,7 +46,9 @@ class Journal:
             self._path.unlink(missing_ok=True)
         for path in self._abandoned():
             with suppress(OSError):
-                if time.time() - path.stat().st_mtime > FORGOTTEN_AFTER or self._is_alike(path):
+                status = path.stat()
+                is_useless = not status.st_size or time.time() - status.st_mtime > FORGOTTEN_AFTER
+                if is_useless or self._is_alike(path):
                     path.unlink()
 
     def _abandoned(self) -> Iterator[Path]:

@@ -16,7 +16,7 @@ from saplens import __version__
 from saplens.errors import SaplensError, closest
 from saplens.results import Run, TableProfile
 from saplens.store.records import Row, record_form, record_lists
-from saplens.store.staging import discard, staged
+from saplens.store.staging import discard, needing_room, staged
 
 FORMAT = 1
 LATEST = "latest"
@@ -56,8 +56,8 @@ class RunStore:
         target = self._runs / run.id
         if target.exists():
             raise SaplensError(f"{target} exists already, and a stored run is never replaced.")
-        with staged(target, self.out) as folder:
-            parts = _split(run)
+        with needing_room(self.out), staged(target, self.out) as folder:
+            parts = {name: getattr(run, name) for name in PARTS}
             for name, records in parts.items():
                 pq.write_table(_table(run, name, records), folder / f"{name}.parquet")
             if write_extras:
@@ -109,7 +109,7 @@ class RunStore:
 
     def load(self, run_id: str = LATEST) -> Run:
         run_id = self.resolve(run_id)
-        parts = {name: self.records(run_id, name) for name in PARTS if name != "tables"}
+        parts: Row = {name: self.records(run_id, name) for name in PARTS if name != "tables"}
         remaining = {name: iter(parts.pop(name)) for name in TABLE_PARTS}
         tables = []
         for row in self.read(run_id, "tables").to_pylist():
@@ -135,10 +135,6 @@ class RunStore:
 
     def delete(self, run_id: str) -> None:
         discard(self._runs / run_id, self.out)
-
-
-def _split(run: Run) -> dict[str, Sequence[Any]]:
-    return {name: getattr(run, name) for name in PARTS}
 
 
 def _table(run: Run, part: str, records: Sequence[Any]) -> pa.Table:

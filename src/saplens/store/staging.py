@@ -1,5 +1,6 @@
 """Folders that appear whole or not at all, even if the process is killed or the disk fills."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
+
+from saplens.errors import SaplensError
 
 UNFINISHED = ".unfinished"
 
@@ -68,6 +71,19 @@ def is_abandoned(path: Path) -> bool:
     with suppress(OSError):
         lock.unlink()
     return True
+
+
+@contextmanager
+def needing_room(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise SaplensError(
+            f"There is no room for the run in {out}. Earlier runs are whole. Make room, then"
+            " repeat the command with --resume."
+        ) from None
 
 
 def _flush(path: Path) -> None:

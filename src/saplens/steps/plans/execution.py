@@ -13,7 +13,7 @@ from saplens.models.recipe import ModelEntry
 from saplens.quality import verdicts
 from saplens.reports.summary import problem_lines
 from saplens.results import Run, TableProfile
-from saplens.settings import Redo
+from saplens.settings import SETTINGS_FILE, Redo
 from saplens.steps.checkpoints import Checkpoints, open_checkpoints
 from saplens.steps.decisions import holds_new_decisions
 from saplens.steps.history import changes_since_last
@@ -22,6 +22,7 @@ from saplens.steps.pipeline import Progress, assemble, deliver, each_table
 from saplens.steps.plans import blocks
 from saplens.steps.plans.locations import resolve
 from saplens.steps.plans.plan import Plan
+from saplens.steps.plans.reading import read_plan
 from saplens.steps.plans.runner import Runner, run_plainly
 from saplens.steps.validation import validate_run
 from saplens.store.retention import expired
@@ -131,6 +132,13 @@ class Execution:
             yield
         except SaplensError as error:
             self._faults.append(f"{what} failed. {error}")
+
+
+def run(
+    settings: str | Path = SETTINGS_FILE, *, resume: bool = False, fresh: bool = False
+) -> Delivery:
+    """Carry out a saplens.toml once, as `saplens run` does."""
+    return Execution(read_plan(settings), Redo.of(resume, fresh)).carry_out()
 
 
 def _discreetly(work: Callable[[], T]) -> T:
