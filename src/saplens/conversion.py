@@ -7,7 +7,7 @@ every spelling of the initial value becomes one. Numbers become exact Arrow numb
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from typing import Self
@@ -74,8 +74,10 @@ class Conversion:
     @classmethod
     def of(cls, definition: FieldDefinition | None, delivered: pa.DataType) -> Self:
         """The declared type wins; without one, the source's own type does."""
-        if definition and definition.datatype not in ("", "UTCL"):
-            return cls(KIND_OF.get(definition.datatype, Kind.TEXT), definition)
+        declared = definition.datatype if definition else ""
+        is_typed_stamp = declared == "DEC" and pa.types.is_timestamp(delivered)  # by a replica
+        if declared not in ("", "UTCL") and not is_typed_stamp:
+            return cls(KIND_OF.get(declared, Kind.TEXT), definition)
         if pa.types.is_dictionary(delivered):
             delivered = delivered.value_type
         for matches, kind in KIND_OF_ARROW:
@@ -121,19 +123,21 @@ class Conversion:
 
     def _codes(self, raw: pa.Array) -> pa.Array:
         text = as_text(raw, self.kind)
+        if pa.types.is_decimal(raw.type):
+            text = pc.replace_substring_regex(text, r"^(\d+)\.0+$|^(0)E-\d+$", r"\1\2")
         blank = pc.ascii_is_space(text)
         if blank.true_count:
             text = pc.if_else(blank, "", text)
         if self.kind is Kind.DATE:
             text = pc.replace_substring_regex(
-                text, r"^(\d{4})-(\d\d)-(\d\d)( 00:00:00)?$", r"\1\2\3"
+                text, r"^(\d{4})-(\d\d)-(\d\d)([ T]00:00:00(\.0+)?)?$", r"\1\2\3"
             )
         elif self.kind is Kind.TIME:
             text = pc.replace_substring_regex(text, r"^(\d\d):(\d\d):(\d\d)(\.0+)?$", r"\1\2\3")
         elif self.kind is Kind.BINARY:
             text = pc.replace_substring_regex(text, "^0+$", "") if self.definition else text
         if initial := self.initial:
-            lost_zeros = self.kind is Kind.DIGITS or pa.types.is_integer(raw.type)
+            lost_zeros = self.kind is Kind.DIGITS or _is_number(raw)
             text = pad_digits(text, len(initial)) if lost_zeros else text
             text = pc.if_else(pc.equal(pc.ascii_trim(text, "0"), ""), initial, text)
         elif self.definition and self.definition.conversion_exit == "ALPHA" and _is_number(raw):
@@ -144,7 +148,9 @@ class Conversion:
         if self.kind is Kind.FLOAT and pa.types.is_floating(raw.type):
             return raw.cast(pa.float64())
         decimals = self.definition.decimals if self.definition else 0
-        if pa.types.is_floating(raw.type):
+        if pa.types.is_boolean(raw.type):
+            raw = raw.cast(pa.int8())
+        elif pa.types.is_floating(raw.type):
             raw = _without_float_noise(raw, decimals)
         text = pc.ascii_trim_whitespace(as_text(raw, Kind.TEXT))
         if self.initial:
@@ -193,17 +199,20 @@ def typed(stored: str, kind: Kind) -> Value:
 
 
 def _is_number(raw: pa.Array) -> bool:
-    return pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)
+    return Conversion.of(None, raw.type).kind in (Kind.NUMBER, Kind.FLOAT)
 
 
 def _casts_to_text(delivered: pa.DataType) -> bool:
     opaque = isinstance(delivered, pa.BaseExtensionType) or pa.types.is_binary_view(delivered)
-    return not (opaque or pa.types.is_nested(delivered) or pa.types.is_interval(delivered))
+    is_span = pa.types.is_interval(delivered) or pa.types.is_duration(delivered)
+    return not (opaque or is_span or pa.types.is_nested(delivered))
 
 
 def _spelled_out(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.hex().upper()
+    if isinstance(value, timedelta):  # how MySQL and pandas hold a time of day
+        return str(value).removeprefix("0 days ").zfill(8)
     return None if value is None else str(value)
 
 
@@ -238,6 +247,7 @@ def _decimals(text: pa.Array, decimals: int) -> pa.Array:
     scientific = pc.fill_null(pc.match_substring_regex(text, SCIENTIFIC_NUMBER), False)
     plain = [format(Decimal(each), "f") for each in text.filter(scientific).to_pylist()]
     text = pc.replace_with_mask(text, scientific, pa.array(plain, pa.string()))
+    text = pc.replace_substring_regex(text, r"(\.[0-9]+?)0+$", r"\1")  # they would widen the type
     fits = pc.match_substring_regex(text, PLAIN_NUMBER)
     return _plain_decimals(pc.if_else(fits, text, None), decimals)
 

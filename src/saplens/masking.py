@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import accumulate
+from math import sqrt
 
 from saplens.definitions import FieldDefinition, name_key
 from saplens.results import ColumnProfile, Frequencies
@@ -27,15 +29,16 @@ PERSONAL = {
         "VORNAME NACHNAME VERKF EVERK AFNAM WEMPF SACHN "
         "STRAS ZSTRA STREET STRASSE STR_SUPPL[1-3] HOUSE_NUM[1-3] HAUSN PFACH PO_BOX "
         "ORT0[12] ZORT[12] CITY[12] PSTL[Z2] ZPSTL POST_CODE[1-3] (POSTAL|ZIP|POST)_?CODE "
-        "ADDRESS(?!_?(NUM|ID|NO))"
+        "ADDRESS(?!_?(NUM|ID|NO)) POSTLEITZAHL PLZ ANSCHRIFT"
     ),
     "phone number or e-mail": (
         "TELF[12X] TELNR TELBX TELX1 TELTX (TEL|FAX|MOB)_NUMBER AD_(TL|FX)NMBR1? PHONE TELEFON "
-        "TELEPHONE_?(NUMBER|NO|[12]) SMTP_ADDR SMTP_SRCH AD_SMTPADR E_?MAIL INTAD"
+        "TELEPHONE_?(NUMBER|NO|[12]) SMTP_ADDR SMTP_SRCH AD_SMTPADR E_?MAIL INTAD ^MOBILE$"
     ),
     "user name": (
         "ERNAM AENAM USNAM PPNAM UNAME BNAME XUBNAME SYUNAME AS4USER CDUSERNAME ANAME CRUSR CHUSR "
-        "USER_?(NAME|ID) (CREATED|CHANGED|ENTERED)_?BY ED_USER ERFASSER"
+        "USER_?(NAME|ID) (CREATED|CHANGED|ENTERED)_?BY ED_USER ERFASSER "
+        "BENUTZER(NAME)? (ANGELEGT|GEÄNDERT|ERFASST)_VON"
     ),
     "bank or card number": (
         "BANKN BNKN2 [ZU]BNKN BKREF BU_BANKN Z?IBAN KOINH ACCNAME CCNUM CCNAME "
@@ -43,15 +46,20 @@ PERSONAL = {
     ),
     "tax or identity number": (
         "STCD[1-6] STCEG(?!_L) STENR TAXNUM(XL)? BPTAXNUM TAX_?(NUMBER|ID) PERID SSN PERNR PERSNO "
-        "IDNUMBER PASSPORT"
+        "IDNUMBER PASSPORT STEUERNUMMER VAT_?(REGISTRATION|NUMBER|NO|ID)"
     ),
-    "birth or sex": "GBDAT GBORT GBJHR SEXKZ GESCH BIRTHDT BIRTHPL BIRTH_?DATE DATE_OF_BIRTH",
+    "birth or sex": (
+        "GBDAT GBORT GBJHR SEXKZ GESCH BIRTHDT BIRTHPL BIRTH_?DATE DATE_OF_BIRTH DOB GEBURTSDATUM"
+    ),
     "pay": "ANSAL BET(0[1-9]|[1-3][0-9]|40) PAD_AMT7S SALARY WAGE GEHALT",
-    "free posting text": "SGTXT BKTXT (ITEM|HEADER)_TEXT",
+    "free posting text": "SGTXT BKTXT (ITEM|HEADER)_TEXT (BUCHUNGS|POSITIONS|BELEGKOPF)TEXT",
     "copy of any field": "VALUE_(OLD|NEW) CDFLDVAL[NO]",
 }
 # Here a name or an address is that of a company, a plant or a bank.
 ORGANISATIONS = re.compile(r"T000|T001[A-Z]?|T005[A-Z]?|T880|T500P|TVKO|TVST|TGSB|BNKA")
+# Here even SAP GUI's vaguest labels, unresolved for lack of a dictionary, mean someone's details.
+PARTNERS = re.compile(r"(KN|LF|AD|BUT|US)\w+|.*(CUSTOMER|VENDOR|SUPPLIER|EMPLOYEE|PARTNER|USER).*")
+LABELS = {"NAME", "CITY", "ORT", "SEARCH TERM", "SUCHBEGRIFF"}
 PERSONNEL = re.compile(r"P[AB]\d{4}|PCL\d")
 PERSONNEL_FRAME = {"MANDT", "SUBTY", "OBJPS", "SPRPS", "SEQNR", "AEDTM", "WAERS", "BUKRS", "WERKS"}
 
@@ -106,6 +114,8 @@ class Masking:
             if any(names_field(name, table, field) for name in names):
                 return verdict
         reason = _reason_by_name(field, definition)
+        if not definition and field in LABELS and PARTNERS.fullmatch(table):
+            reason = NAME_OR_ADDRESS
         if reason == NAME_OR_ADDRESS and ORGANISATIONS.fullmatch(table):
             reason = ""
         if not reason and PERSONNEL.fullmatch(table) and field not in PERSONNEL_FRAME:
@@ -133,25 +143,37 @@ def masked(column: ColumnProfile, reason: str) -> ColumnProfile:
 
 @dataclass(frozen=True, eq=False)
 class Sign:
-    """Personal data told by its values. `shape` finds suspects among shapes such as XX99 9999."""
+    """Personal data told by its values."""
 
     reason: str
-    shape: str
-    confirms: Callable[[Sequence[str]], bool]
+    shape: str  # a regex that finds suspects among shapes such as XX99 9999
+    form: str  # a regex, for Arrow and Python alike, whose group is the candidate
+    is_real: Callable[[str], bool] = bool
+    chance: float = 0  # that something else of this form passes `is_real`
+
+    def confirms(self, texts: Sequence[str]) -> bool:
+        """Whether most candidates are real, or far more than would be by chance."""
+        verdicts = [self.is_real(found) for text in texts for found in re.findall(self.form, text)]
+        expected = self.chance * len(verdicts)
+        return sum(verdicts) > min(len(verdicts) / 2, expected + 4 * sqrt(expected) + 2)
 
 
-EMAIL = re.compile(r"[\w.+-]@[\w-]+\.[\w.-]*[^\W\d_]{2}")
-IBAN = re.compile(r"(?<![A-Z0-9])[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30}")
-CARD = re.compile(r"(?<![0-9])(?:[0-9]{14,19}|[0-9]{4}(?:[ -][0-9]{4,6}){2,3})(?![0-9])")
-CARD_ISSUERS = re.compile(
-    r"4\d{15}(\d{3})?|(5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[0245]\d{14,17}"
+GAP = "[ \u00a0-]"
+IBAN = f"(?:^|[^A-Za-z0-9])([A-Za-z]{{2}}[0-9]{{2}}(?:{GAP}?[A-Za-z0-9]){{11,30}})"
+ISSUED_CARDS = (  # by their issuers' prefixes and lengths; _ is where a gap may be
+    "4[0-9]{3}(?:_[0-9]{4}){3}(?:_[0-9]{3})?",
+    "(?:5[1-5]|2[2-7]|35)[0-9]{2}(?:_[0-9]{4}){3}",
+    "3[47][0-9]{2}_[0-9]{6}_[0-9]{5}",
+    "3[068][0-9]{2}_[0-9]{6}_[0-9]{4}",
+    "6[0245][0-9]{2}(?:_[0-9]{4}){3}[0-9]{0,3}",
 )
+CARD_START = "(?:^|[^0-9.]|[^0-9][.])"  # not the decimals of a float
+CARD = f"{CARD_START}({'|'.join(ISSUED_CARDS)})(?:$|[^0-9])".replace("_", f"{GAP}?")
 
 
 def _is_iban(text: str) -> bool:
-    """Words may follow the number, so it may end at any space."""
-    ends = [match.start() for match in re.finditer(" |$", text)]
-    numbers = (text[:end].replace(" ", "") for end in ends)
+    """Words may follow the number, so it may end at any gap."""
+    numbers = accumulate(re.split(GAP, text))
     return any(
         int("".join(str(int(each, 36)) for each in number[4:] + number[:4])) % 97 == 1
         for number in numbers
@@ -159,24 +181,15 @@ def _is_iban(text: str) -> bool:
     )
 
 
-def _is_card(text: str) -> bool:
-    number = re.sub("[ -]", "", text)
-    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(number)))
-    luhn = sum(sum(divmod(each, 10)) for each in doubled) % 10 == 0
-    return luhn and bool(CARD_ISSUERS.fullmatch(number))
+def _passes_luhn(text: str) -> bool:
+    digits = reversed(re.sub(GAP, "", text))
+    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(digits))
+    return sum(sum(divmod(each, 10)) for each in doubled) % 10 == 0
 
 
-def _mostly(form: re.Pattern[str], is_real: Callable[[str], bool], texts: Sequence[str]) -> bool:
-    """One document number in ten passes a checksum; most of a column of them don't."""
-    verdicts = [is_real(found) for text in texts for found in form.findall(text.upper())]
-    return 2 * sum(verdicts) > len(verdicts)
-
-
-CARD_NUMBERS = Sign(
-    "holds card numbers", r"(9[ -]?){14}", lambda texts: _mostly(CARD, _is_card, texts)
-)
+CARD_NUMBERS = Sign("holds card numbers", f"(9{GAP}?){{14}}", CARD, _passes_luhn, 1 / 10)
 SIGNS = (
-    Sign("holds e-mail addresses", r"\S@\S+\.\S*XX", lambda texts: any(map(EMAIL.search, texts))),
-    Sign("holds IBANs", r"(^|[^X9])XX99( ?[X9]){11}", lambda texts: _mostly(IBAN, _is_iban, texts)),
+    Sign("holds e-mail addresses", r"\S@\S+\.XX", r"([^ @]@[^ @/,;]+\.[^\x00-@]{2})"),
+    Sign("holds IBANs", f"(^|[^X9])XX99({GAP}?[X9]){{11}}", IBAN, _is_iban, 1 / 97),
     CARD_NUMBERS,
 )

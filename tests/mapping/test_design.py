@@ -117,7 +117,7 @@ def test_a_copy_stays_once_its_original_is_dropped(tmp_path):
 
 
 def test_a_visible_column_is_never_named_as_the_copy_of_a_masked_one(tmp_path):
-    assert mapping(tmp_path, mask="CODE").verdict["TWIN"] == "in use"
+    assert mapping(tmp_path, mask="CODE", unmask="TWIN").verdict["TWIN"] == "in use"
 
 
 @given(st.permutations([1, 1, 2, None]), st.permutations([1, 1, 2, None]))

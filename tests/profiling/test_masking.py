@@ -114,3 +114,62 @@ def test_masks_name_a_field_everywhere_or_in_one_table():
     assert [(c.table, c.field) for c in profile.run.columns if c.masked] == [("A", "SCORE")]
     with pytest.raises(saplens.SaplensError, match="Closest match: SCORE"):
         saplens.profile(tables, mask="SCOER")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*(f"{n}@1.5/kg" for n in range(3000)), *(f"{n}@a.b.c" for n in range(3000)), "z@x.org"],
+        ["DE89\u00a03704\u00a00044\u00a00532\u00a00130\u00a000"],
+        ["de89370400440532013000"],
+        ["paid 4012-8888-8888-1881 12/27", *(f"document {10**15 + n}" for n in range(9))],
+        ["3782 822463 10005"],
+        [4012888888881881.0, None],
+        [Decimal("5105105105105100.00")],
+    ],
+)
+def test_personal_values_are_found_among_others_and_in_any_type(values):
+    assert column_of(values).masked.startswith("holds")
+
+
+@pytest.mark.parametrize("value", ["0.4012888888881881", "3@1.50EUR", 2.2782831299234268e16])
+def test_what_only_resembles_personal_values_stays_visible(value):
+    assert not column_of([value]).masked
+
+
+def test_a_column_that_repeats_a_masked_one_is_masked_too():
+    names = ["Zwirbel", "Quuxley", None]
+    table = pa.table(
+        {
+            "NAME1": names,
+            "ZZCOPY": names,
+            "ZZSORT": ["ZWIRBEL", "QUUXLEY", ""],
+            "ZZFRUIT": ["Apricot", "Avocado", None],
+        }
+    )
+    profile = saplens.profile(table)
+    assert list(profile.columns.masked[1:]) == [*["repeats the masked NAME1"] * 2, ""]
+    assert "zwirbel" not in repr(profile.run).lower()
+    assert "Zwirbel" in repr(saplens.profile(table, unmask="ZZCOPY").run)
+
+
+@pytest.mark.parametrize(("table", "is_masked"), [("KNA1", True), ("T001W", False)])
+def test_a_vague_label_is_masked_in_a_table_of_partners(table, is_masked):
+    [column] = saplens.profile({table: pa.table({"Name": ["a"]})}).run.columns
+    assert bool(column.masked) == is_masked
+
+
+def test_a_first_line_with_personal_values_never_becomes_the_header(tmp_path):
+    (tmp_path / "T.csv").write_text("x,quux@example.com\ny,zwirbel@example.com\n")
+    run = saplens.profile(tmp_path).run
+    assert run.tables[0].rows == 2
+    assert "quux" not in repr(run).lower()
+
+
+def test_a_file_without_a_header_gets_its_tables_fields_or_is_refused(tmp_path):
+    (tmp_path / "T.csv").write_text("1,Zwirbel\n2,Quuxley\n")
+    fields = {"KUNNR": "*CHAR 10", "NAME1": "CHAR 35"}
+    columns = saplens.profile(tmp_path, dictionary=dd03l("T", **fields)).run.columns
+    assert [(c.field, bool(c.masked)) for c in columns] == [("KUNNR", False), ("NAME1", True)]
+    with pytest.raises(saplens.SaplensError, match="NAME1 could not be masked"):
+        saplens.profile(tmp_path, dictionary=dd03l("T", **fields, LAND1="CHAR 3"))

@@ -64,7 +64,7 @@ def assert_exact_statistics(column, values):
 
 @given(some(st.integers(-(2**63), 2**63 - 1) | st.integers(-5, 5)))
 def test_integers_agree_with_a_naive_reference(values):
-    assert_exact_statistics(column_of(pa.array(values, pa.int64())), values)
+    assert_exact_statistics(column_of(pa.array(values, pa.int64()), unmask="F"), values)
 
 
 @pytest.mark.parametrize("digits", [13, 31])
@@ -72,16 +72,18 @@ def test_integers_agree_with_a_naive_reference(values):
 def test_decimals_agree_with_a_naive_reference(digits, data):
     units = st.integers(1 - 10**digits, 10**digits - 1)
     values = data.draw(some(units.map(lambda each: Decimal(f"{each}e-2"))))
-    assert_exact_statistics(column_of(pa.array(values, pa.decimal128(digits, 2))), values)
+    assert_exact_statistics(
+        column_of(pa.array(values, pa.decimal128(digits, 2)), unmask="F"), values
+    )
     texts = pa.array([None if each is None else f"{each:f}" for each in values], pa.string())
-    column = column_of(texts, f"DEC {digits} 2")
+    column = column_of(texts, f"DEC {digits} 2", unmask="F")
     assert_exact_statistics(column, values)
     assert column.initial == values.count(0)
 
 
 @given(some(st.floats(-1e300, 1e300, allow_subnormal=False)))
 def test_floats_agree_with_a_naive_reference(values):
-    column = column_of(pa.array(values, pa.float64()))
+    column = column_of(pa.array(values, pa.float64()), unmask="F")
     assert_counts(column, values)
     ordered = sorted(Fraction(value) for value in values if value is not None)
     if len(ordered) > 1:

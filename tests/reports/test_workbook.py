@@ -179,7 +179,9 @@ def test_totals_stay_apart_per_currency(book):
     euros, yen = records(book["Totals"])
     assert (euros["Currency or Unit"], euros["Side"], euros["Total"]) == ("EUR", "Debit", 10.25)
     assert yen["Total"] is None
-    assert "--amounts" in yen["Remarks"]
+    assert "TCURX" in yen["Remarks"]
+    from_a_file = replace(RUN, tables=(replace(BSEG, amounts="unknown"),))
+    assert "--amounts" in details.totals_sheet(from_a_file).rows[1][-1]
 
 
 def test_errors_come_first(book):

@@ -1,5 +1,6 @@
 """The command line. Commands import their steps when they run, so that --help is instant."""
 
+import io
 import sys
 
 import typer
@@ -39,6 +40,8 @@ app.add_typer(export.commands, name="export")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe cannot carry every letter
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

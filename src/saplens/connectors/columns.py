@@ -79,9 +79,12 @@ class ParquetColumns:
     def batches(
         self, names: Sequence[str], groups: Sequence[int] | None = None
     ) -> Iterator[pa.Table]:
-        """Row groups, short ones joined, and those of many columns in parts."""
-        if len(names) * min(self.rows, ROWS_PER_GROUP) > CELLS_PER_BATCH:
-            yield from self._in_parts(names, groups)
+        """Row groups, short ones joined, and those of many columns or long texts in parts."""
+        most = min(
+            CELLS_PER_BATCH // (len(names) or 1), self._workspace.batch_rows(self._width(names))
+        )
+        if most < min(self.rows, ROWS_PER_GROUP):
+            yield from self._in_parts(names, groups, most)
             return
         wanted: list[int] = []
         rows = 0
@@ -94,10 +97,20 @@ class ParquetColumns:
         if wanted:
             yield self._read(names, wanted)
 
-    def _in_parts(self, names: Sequence[str], groups: Sequence[int] | None) -> Iterator[pa.Table]:
-        options = {"read_dictionary": self._encoded, "pre_buffer": False}
+    def _width(self, names: Sequence[str]) -> float:
+        """Bytes per row, going by the first row group."""
+        if not self._groups:
+            return 0
+        first = self._groups[0]
+        columns = (first.column(self._leaves[name]) for name in names if name in self._leaves)
+        return sum(each.total_uncompressed_size for each in columns) / (first.num_rows or 1)
+
+    def _in_parts(
+        self, names: Sequence[str], groups: Sequence[int] | None, rows: int
+    ) -> Iterator[pa.Table]:
+        options = {"read_dictionary": self._encoded, "pre_buffer": False, "buffer_size": 2**20}
         with pq.ParquetFile(self._path, metadata=self._footer, **options) as file:
-            for batch in file.iter_batches(CELLS_PER_BATCH // len(names), groups, names, False):
+            for batch in file.iter_batches(rows, groups, names, False):
                 yield pa.table(batch).select(names)
 
     def counts(self, name: str) -> Iterator[Counts]:
@@ -113,7 +126,7 @@ class ParquetColumns:
                 rows += told.values()
         if constants:
             yield Counts(pa.array(constants, self._types[name]), np.array(rows))
-        for batch in self.batches([name], varying):
+        for batch in self.batches([name], varying) if varying else ():
             yield from counted(batch.column(0))
 
     def _told_by_footer(self, name: str, group: pq.RowGroupMetaData) -> dict[object, int] | None:

@@ -32,6 +32,7 @@ class Source(ABC):
     """Tables to read, never to change. Safe to use from several threads."""
 
     name: str  # fit to show: without a password
+    may_be_edited = False  # files may have passed through people's hands and tools
 
     @abstractmethod
     def tables(self) -> list[str]:
@@ -61,7 +62,8 @@ class Source(ABC):
 
     def find(self, table: str) -> str | None:
         """The entry of `tables` for an SAP name, however a replica rewrote it."""
-        return find_name(table, self._spellings.get(name_key(table), ()))
+        alike = self._spellings.get(name_key(table), ())
+        return find_name(table, alike) if len(alike) > 1 else next(iter(alike), None)
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -36,6 +36,7 @@ class Workspace:
         self._in_use = FileLock(self.folder / "lock", thread_local=False)
         self._in_use.acquire()
         (self.folder / "locked").touch()
+        self.batch_bytes = min(BYTES_PER_GROUP, self.memory // 25)
         self._numbers = count()
         self._guard = threading.Lock()
         self._spare_memory = self.memory // 10
@@ -56,6 +57,10 @@ class Workspace:
         self.per_thread = threading.local()
         self._in_use.release()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def batch_rows(self, bytes_per_row: float) -> int:
+        """Long texts come in short batches."""
+        return max(min(int(self.batch_bytes / (bytes_per_row or 1)), ROWS_PER_GROUP), 1)
 
     def new_path(self, suffix: str = ".parquet") -> Path:
         return self.folder / f"{next(self._numbers)}{suffix}"
@@ -84,7 +89,7 @@ class Workspace:
         with pq.ParquetWriter(path, schema, compression="lz4") as writer:
             size = group.get_total_buffer_size()
             for table in tables:
-                if group.num_rows >= ROWS_PER_GROUP or size >= BYTES_PER_GROUP:
+                if group.num_rows >= ROWS_PER_GROUP or size >= self.batch_bytes:
                     writer.write_table(group.cast(schema).unify_dictionaries())
                     group, size = group.schema.empty_table(), 0
                 group, size = pa.concat_tables([group, table]), size + table.get_total_buffer_size()
@@ -108,22 +113,27 @@ class Workspace:
             name, MetaData(), *(Column(a, key=n) for a, n in zip(aliases, names, strict=True))
         )
 
-    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
+    def query(
+        self, statement: Select[*tuple[Any, ...]], batch_rows: int = ROWS_PER_GROUP
+    ) -> pa.RecordBatchReader:
         from sqlalchemy.dialects.postgresql.base import PGDialect
 
         dialect = PGDialect(paramstyle="numeric_dollar")
         compiled = statement.compile(dialect=dialect, compile_kwargs={"render_postcompile": True})
         values = compiled.params
-        result = self.execute(str(compiled), [values[name] for name in compiled.positiontup or ()])
+        parameters = [values[name] for name in compiled.positiontup or ()]
+        result = self.execute(str(compiled), parameters, batch_rows)
         names = statement.selected_columns.keys()
         schema = pa.schema(zip(names, result.schema.types, strict=True))
         return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in result))
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> pa.RecordBatchReader:
+    def execute(
+        self, sql: str, parameters: Sequence[object] = (), batch_rows: int = ROWS_PER_GROUP
+    ) -> pa.RecordBatchReader:
         cursor = self.cursor()
         for name in set(re.findall(r"\bt\d+\b", sql)) & self._arrow_tables.keys():
             cursor.register(name, self._arrow_tables[name])
-        return cursor.sql(sql, params=parameters or None).to_arrow_reader(ROWS_PER_GROUP)
+        return cursor.sql(sql, params=parameters or None).to_arrow_reader(batch_rows)
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         import duckdb

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from saplens.connectors.source import Source
 from saplens.conversion import as_text
-from saplens.definitions import TableDefinition
-from saplens.dictionary.schema import DICTIONARY_TABLES
+from saplens.definitions import FieldDefinition, TableDefinition
+from saplens.dictionary.schema import CASE_MATTERS, DICTIONARY_TABLES
 from saplens.errors import SaplensError, closest
 from saplens.languages import SAP_LANGUAGE
 
 if TYPE_CHECKING:
-    from sqlalchemy import FromClause, Select
+    from sqlalchemy import ColumnElement, FromClause, Select
 
 Row = dict[str, str]
 
@@ -106,11 +106,22 @@ class Dictionary:
                 f"{table} in {self.source.name} has no column {' or '.join(lacking)}. "
                 "Save it again with SAP's field names as its header."
             )
-        present = [each.name for each in definition.fields if each.name in relation.c]
-        released = select(*(relation.c[name].label(name) for name in present))
+        present = {
+            each.name: self._as_in_sap(each, relation.c[each.name])
+            for each in definition.fields
+            if each.name in relation.c
+        }
+        released = select(*(column.label(name) for name, column in present.items()))
         if "AS4LOCAL" in present:
-            released = released.where(relation.c["AS4LOCAL"] == "A")
+            released = released.where(present["AS4LOCAL"] == "A")
         return released.subquery()
+
+    def _as_in_sap(self, field: FieldDefinition, column: ColumnElement[Any]) -> ColumnElement[Any]:
+        """A file's names may be in lower case. A database is asked as it is, to use its indexes."""
+        from sqlalchemy import Text, cast, func
+
+        is_name = field.datatype == "CHAR" and field.name not in CASE_MATTERS
+        return func.upper(cast(column, Text)) if is_name and self.source.may_be_edited else column
 
 
 class _Row(Row):

@@ -30,6 +30,12 @@ TYPES = {
     "CURRDEC": ("INT1", 3),
 }
 
+# The other fields hold names and flags, which SAP writes in upper case.
+CASE_MATTERS = {
+    *("DDLANGUAGE", "SPRAS", "DOMVALUE_L", "DOMVALUE_H", "FORSTRING"),
+    *("DDTEXT", "REPTEXT", "SCRTEXT_S", "SCRTEXT_M", "SCRTEXT_L"),
+}
+
 
 def _definition(name: str, key: str, others: str) -> TableDefinition:
     fields = (

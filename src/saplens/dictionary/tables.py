@@ -10,6 +10,7 @@ from saplens.definitions import FieldDefinition, FixedValue, Heading, TableDefin
 from saplens.dictionary.reader import Dictionary, Row, whole_number
 
 ELEMENT_TEXTS = ("DDTEXT", "SCRTEXT_L", "REPTEXT", "SCRTEXT_M", "SCRTEXT_S")
+TICKED = ("X", "TRUE")  # a replica may type its flags
 Grouped = defaultdict[tuple[str, ...], list[Row]]
 
 
@@ -23,10 +24,11 @@ def sap_spellings(name: str) -> list[str]:
 
 def best_text(rows: Iterable[Row], languages: Sequence[str], fields: Sequence[str]) -> str:
     """A text in the first of `languages` that has one, else in any."""
+    order = [*languages, *map(str.lower, languages)]  # as in a file whose values were lower-cased
 
     def preference(row: Row) -> tuple[int, str]:
         language = row["DDLANGUAGE"]
-        return (languages.index(language) if language in languages else len(languages), language)
+        return (order.index(language) if language in order else len(order), language)
 
     texts = (row[field] for row in sorted(rows, key=preference) for field in fields)
     return next(filter(None, texts), "")
@@ -113,13 +115,13 @@ class _Extract:
             length=whole_number(typed, "LENG"),
             decimals=whole_number(typed, "DECIMALS"),
             position=whole_number(row, "POSITION"),
-            key=row["KEYFLAG"] == "X",
+            key=row["KEYFLAG"] in TICKED,
             label=self._text(self.element_texts[row["ROLLNAME"],], ELEMENT_TEXTS)
             or self._text(self.field_texts[place]),
             element=row["ROLLNAME"],
             domain=domain,
             check_table=_first(checked, "CHECKTABLE"),
-            not_null=row["NOTNULL"] == "X",
+            not_null=row["NOTNULL"] in TICKED,
             reference_table=row["REFTABLE"],
             reference_field=row["REFFIELD"],
             conversion_exit=_first(lineage, "CONVEXIT"),

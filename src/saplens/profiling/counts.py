@@ -1,6 +1,7 @@
 """Adding up counts of values, in memory while they fit and on disk when they don't."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +16,7 @@ from saplens.conversion import common_type
 
 THREADS = min(os.cpu_count() or 1, 8)
 WORKING_COPIES = 7  # sorting or hashing a column takes several times its size
+LARGEST_ARRAY = 2**30  # bytes; Arrow's offsets into text end at twice that
 
 
 class Distinct(Counts):
@@ -79,9 +81,10 @@ class Pile:
     def __init__(self, workspace: Workspace, *, ascending: bool = False) -> None:
         self._workspace = workspace
         self._ascending = ascending
-        self._room = workspace.memory // (THREADS * WORKING_COPIES)
+        self._room = min(workspace.memory // (THREADS * WORKING_COPIES), LARGEST_ARRAY)
         self._pieces: list[Counts] = []
         self._size = 0
+        self._bytes_per_value = 0.0  # of the widest spill
         self._spilled: list[Path] = []
         self._merged: Path | None = None
 
@@ -120,6 +123,8 @@ class Pile:
     def _spill(self) -> None:
         common = common_type([piece.values.type for piece in self._pieces])
         tables = (_as_table(piece.values.cast(common), weights(piece)) for piece in self._pieces)
+        width = self._size / sum(len(piece.values) for piece in self._pieces)
+        self._bytes_per_value = max(self._bytes_per_value, width)
         self._spilled.append(self._workspace.write(tables))
         self._pieces, self._size = [], 0
 
@@ -128,13 +133,17 @@ class Pile:
 
         if self._pieces:
             self._spill()
-        common = common_type([pq.read_schema(path).types[0] for path in self._spilled])
+        by_type = defaultdict(list)  # every scan costs DuckDB memory, so there are few
+        for path in self._spilled:
+            by_type[pq.read_schema(path).types[0]].append(path)
+        common = common_type(list(by_type))
         if pa.types.is_decimal256(common):
             raise MemoryError("DuckDB cannot sort numbers of more than 38 digits")
-        pieces = union_all(*(self._workspace.relation([p]).select() for p in self._spilled))
+        pieces = union_all(*(self._workspace.relation(p).select() for p in by_type.values()))
         value, count = pieces.subquery().c
         merged = select(value, cast(func.sum(count), BigInteger).label("count")).group_by(value)
-        batches = self._workspace.query(merged.order_by(value) if self._ascending else merged)
+        merged = merged.order_by(value) if self._ascending else merged
+        batches = self._workspace.query(merged, self._workspace.batch_rows(self._bytes_per_value))
         path = self._workspace.write(_retyped(batches, common))
         for piece in self._spilled:
             piece.unlink()

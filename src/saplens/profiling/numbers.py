@@ -12,7 +12,7 @@ from saplens.masking import CARD_NUMBERS, SIGNS
 from saplens.profiling import inference
 from saplens.profiling.checks import INVALID_NUMBER
 from saplens.profiling.counts import Pile, only, rows_of, worth_converting
-from saplens.profiling.distribution import Distribution, Points
+from saplens.profiling.distribution import Array, Distribution, Points
 from saplens.profiling.scales import Scale, as_numpy, to_float
 from saplens.profiling.stacks import Stack
 from saplens.profiling.summary import (
@@ -127,11 +127,17 @@ class NumberSummary(Summary):
             if len(top.values):
                 best = _most_frequent(Points(*map(np.concatenate, zip(top, best, strict=True))))
             top = best
-            if whole and values[-1] >= SMALLEST_CARD_NUMBER and self._scale.is_integer:
-                long_ones = values[values.searchsorted(SMALLEST_CARD_NUMBER) :]
-                spread = long_ones[:: len(long_ones) // ALL_VALUES_UP_TO + 1]
-                self.examine(CARD_NUMBERS, pa.array(self._scale.texts(spread)))
+            if whole and self.conversion.kind is not Kind.TIMESTAMP:
+                self._look_for_cards(values)
         return top, zeros, whole
+
+    def _look_for_cards(self, ascending: Array) -> None:
+        """Among floats too, which is what pandas makes of integers with a gap."""
+        smallest = SMALLEST_CARD_NUMBER * self._scale.unit
+        if ascending.item(-1) >= smallest:
+            long_ones = ascending[ascending.searchsorted(smallest) :]
+            spread = long_ones[:: len(long_ones) // ALL_VALUES_UP_TO + 1]
+            self.examine(CARD_NUMBERS, pa.array(self._scale.texts(spread)))
 
     def _other_values(self) -> list[tuple[str, int]]:
         others = [("", self._blank)] if self._blank else []

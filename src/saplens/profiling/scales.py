@@ -48,7 +48,6 @@ class Scale:
         self._time_unit = stored.unit if pa.types.is_timestamp(stored) else None
         self.places = stored.scale if pa.types.is_decimal(stored) else 0
         self.unit = 10**self.places
-        self.is_integer = not (self._is_float or self._time_unit or self.places)
 
     def are_whole(self, values: Array) -> bool:
         if self._is_float:

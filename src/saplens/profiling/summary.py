@@ -68,11 +68,13 @@ class Summary(ABC):
             self.offences[check] = Offence(earlier.rows + rows_of(offenders), tuple(examples))
 
     def examine(self, sign: Sign, suspects: pa.Array) -> None:
-        if not self.personal and len(suspects):
-            spread = suspects.take(np.arange(0, len(suspects), len(suspects) // SUSPECTS + 1))
-            self.personal = (
-                sign.reason if sign.confirms(spread.cast(pa.string()).to_pylist()) else ""
-            )
+        """Arrow searches every suspect, and Python checks a spread of those that it finds."""
+        if self.personal or not len(suspects):
+            return
+        found = suspects.filter(pc.match_substring_regex(suspects, sign.form))
+        spread = found.take(np.arange(0, len(found), len(found) // SUSPECTS + 1))
+        if sign.confirms(spread.to_pylist()):
+            self.personal = sign.reason
 
 
 def values_kept(distinct: int) -> int:

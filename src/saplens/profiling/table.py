@@ -1,5 +1,6 @@
 """One table's profile: its columns, and what concerns whole rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -8,10 +9,13 @@ from itertools import chain
 
 from saplens.connectors.dataset import Dataset
 from saplens.connectors.workspace import Workspace
+from saplens.conversion import Conversion, Kind, as_text
 from saplens.masking import Masking
 from saplens.profiling.columns import profile_columns
 from saplens.profiling.copies import with_copies
+from saplens.profiling.counts import only, rows_of
 from saplens.profiling.keys import key_findings
+from saplens.profiling.masked_copies import masked_copies
 from saplens.profiling.totals import SIDE_FIELD, Money, has_totals, total_findings, totals
 from saplens.results import ColumnProfile, Finding, Frequencies, Severity, TableProfile
 from saplens.wording import counted, listed
@@ -33,6 +37,8 @@ class Profiler:
         bands = [fields[start : start + width] for start in range(0, len(fields), width)]
         profiled = list(chain.from_iterable(run(some, bands)))
         columns = {column.field: column for column, _ in profiled}
+        copies = list(masked_copies(dataset, list(columns.values()), self.masking))
+        columns |= {column.field: column for column in copies}
 
         money = Money(currency_decimals, dataset.reading.amounts)
         amounts = [column for column in columns.values() if has_totals(column)]
@@ -54,12 +60,26 @@ class Profiler:
             dataset.rows,
             with_copies(dataset, list(columns.values())),
             tuple(_masked(finding, columns) for finding in findings),
-            clients=columns[client].values if client in columns else Frequencies(),
+            clients=_clients(dataset, columns[client]) if client in columns else Frequencies(),
             set_aside=Frequencies(*zip(*dataset.reading.set_aside.items(), strict=True)),
             notes=(*dataset.reading.notes, *_withheld(dataset)),
             sampled=dataset.reading.sampled,
             amounts=dataset.reading.amounts,
         )
+
+
+def _clients(dataset: Dataset, client: ColumnProfile) -> Frequencies:
+    """000 is the initial value, but also a real client. Rows without any come under a blank."""
+    if client.masked or not (client.initial or client.nulls):
+        return client.values
+    blank = 0
+    for counts in dataset.counts(client.field):
+        is_filled = Conversion(Kind.TEXT).is_filled(as_text(counts.values)).fill_null(False)
+        blank += rows_of(counts) - rows_of(only(counts, is_filled))
+    rows = Counter(dict(client.values))
+    rows[dataset.conversions[client.field].initial] -= blank - client.nulls
+    rows[""] += blank
+    return Frequencies(*zip(*(+rows).most_common(), strict=True))
 
 
 def _with_totals(

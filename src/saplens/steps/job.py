@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Self
 
 from saplens.connectors.dataset import Dataset
 from saplens.connectors.opening import is_database, open_source
 from saplens.connectors.source import Request, Source
 from saplens.connectors.workspace import Workspace
-from saplens.definitions import TableDefinition, name_key
+from saplens.definitions import TableDefinition, fits
 from saplens.dictionary.explanations import why_no_rows
 from saplens.dictionary.reader import Dictionary
 from saplens.dictionary.schema import DICTIONARY_TABLES
@@ -68,6 +67,8 @@ class Job:
         if self.is_remote:  # --schema is the source's; the dictionary's is the one with DD03L
             options = replace(options, schema=None)
         source = self._open(location, options, stack)
+        if not source.find("DD03L") and len(source.tables()) == 1 and not is_database(location):
+            source = self._open(location, replace(options, table="DD03L"), stack)
         dictionary = Dictionary(source, self.options.language)
         if not dictionary.available:
             raise SaplensError(
@@ -92,8 +93,7 @@ class Job:
     def _matching(self, pattern: str) -> list[str]:
         if (found := self.source.find(pattern)) or not set(pattern) & set("*?["):
             return [pattern if "/" in pattern else found or pattern]
-        wanted = name_key(pattern)
-        matches = [name for name in self.source.tables() if fnmatchcase(name_key(name), wanted)]
+        matches = [name for name in self.source.tables() if fits(name, pattern)]
         return sorted(matches) or [pattern]
 
     def _all_tables(self) -> list[str]:
@@ -128,11 +128,15 @@ class Job:
     def request(self, table: str) -> Request:
         definition = self.definition(table)
         if self.source.find(table) is None:
-            raise SaplensError(
-                why_no_rows(definition)
-                or f"{self.source.name} has no table {table}.{closest(table, self.source.tables())}"
-            )
+            raise SaplensError(self._why_absent(table, definition))
         return Request(table, definition, None, self.options.condition(table), self.options.sample)
+
+    def _why_absent(self, table: str, definition: TableDefinition | None) -> str:
+        known = self.source.tables()
+        absent = f"{self.source.name} has no table {table}."
+        if len(known) == 1 and not self.is_remote:
+            return f"{absent} If its one table, {known[0]}, is {table}, give --table {table}."
+        return why_no_rows(definition) or absent + closest(table, known)
 
     def dataset(self, table: str, fields: Sequence[str] | None = None) -> Dataset:
         """A table as the options select it or, with `fields`, those columns of all its rows."""

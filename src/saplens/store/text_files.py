@@ -1,20 +1,31 @@
-"""Text files that appear whole or not at all."""
+"""Files that appear whole or not at all."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 from uuid import uuid4
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of `path` once all of it is on disk."""
+    path = path.resolve()  # a link to a file in a repository stays a link
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.parent / f".{uuid4().hex}.part"
+    try:
+        with draft.open("xb") as file:
+            yield file
+        with draft.open("r+b") as written:  # again, since some writers close what they are given
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_whole(path: Path, text: str) -> None:
     """UTF-8 with the same line ends on every system, so that git sees only real changes."""
-    path = path.resolve()  # a link to a file in a repository stays a link
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafted(path) as file:
+        file.write(text.encode())

@@ -59,8 +59,8 @@ def _stream(path: Path) -> pa.NativeFile:
 
 
 def _guess(sample: bytes) -> str | None:
-    fitting = (e for e in ENCODINGS if from_bytes(sample, cp_isolation=[e], threshold=MOST_CHAOS))
-    return next(fitting, None)
+    matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=MOST_CHAOS)
+    return min((match.encoding for match in matches), key=ENCODINGS.index, default=None)
 
 
 def _telling_sample(path: Path) -> bytes:

@@ -29,6 +29,7 @@ class Expected:
     table: str
     knows: Callable[[str], bool]
     header: str | None = None
+    fields: Sequence[str] = ()  # in the table's order
 
 
 @dataclass
@@ -62,12 +63,18 @@ class Grid:
         if self.has_header:
             self.headers = [*first, *[""] * width][:width]
         else:
-            self.headers = [f"COLUMN{number}" for number in range(1, width + 1)]
-            self.notes.append(
-                "The first line was read as data, and the columns are numbered. "
-                "If it is a header, give --header yes."
-            )
+            self._name_by_position(width, expected.fields)
         return start
+
+    def _name_by_position(self, width: int, fields: Sequence[str]) -> None:
+        if len(fields) == width:
+            self.headers, how = fields, "taken for the table's fields, in their order"
+        else:
+            self.headers, how = [f"COLUMN{number}" for number in range(1, width + 1)], "numbered"
+        self.notes.append(
+            f"The first line was read as data, and the columns are {how}. "
+            "If it is a header, give --header yes."
+        )
 
     def fill(self, lines: Iterable[Line], expected: Expected) -> "Grid":
         """For lines that Python has split."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from saplens.masking import SIGNS
+
 Row = Sequence[str]
 
 FIGURE = re.compile(r"[-+(/]?\d[-+\d.,:/ )]*")  # a number, a date or a time
@@ -27,7 +29,9 @@ def find_start(
     first = _most_known(rows, filled, knows) if header != "no" else None
     if first is None:
         first = _first_wide(rows, filled)
-        if header == "no" or (not header and is_data(rows[first], rows[first + 1 :])):
+        is_personal = any(sign.confirms(rows[first]) for sign in SIGNS)  # headers are never masked
+        is_row = is_personal or is_data(rows[first], rows[first + 1 :])
+        if header == "no" or (is_row and not header):
             return Start(None, first)
     second, *below = [*rows[first + 1 :], ()]
     if len(second) != len(rows[first]) or not _continues_header(second, below, knows):

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 
 class FileSource(Source):
+    may_be_edited = True
+
     def __init__(self, location: object, options: Options, workspace: Workspace) -> None:
         """`location` is a path, a pandas or Arrow table, or a mapping of names to those."""
         self.name = str(location) if isinstance(location, str | os.PathLike) else "tables in memory"

@@ -1,6 +1,7 @@
 """Tables that know their own types: Parquet files, and pandas or Arrow tables in memory."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from saplens.connectors.files.catalogue import Saved
 from saplens.connectors.files.loaded import Loaded
 from saplens.connectors.files.naming import Naming, distinct
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
+from saplens.conversion import Kind
 from saplens.errors import SaplensError
 
 SMALL_FILE_BYTES = 2**20
 SMALL_FILE_ROWS = 20_000
+MOST_DIGITS = 38
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 PANDAS_INDEX = "__index_level_0__"
 PLAIN_TYPES = {
@@ -46,7 +49,7 @@ def load_parquet(saved: Saved, workspace: Workspace) -> Loaded:
     schema, naming = schemas[0], _naming(schemas[0].names)
     partitioned = any(_partitions(saved, path) for path in saved.parts)
     uniform = not partitioned and all(map(schema.equals, schemas))
-    if uniform and list(naming.fields) == schema.names:
+    if uniform and list(naming.fields) == schema.names and not any(map(_is_wide, schema.types)):
         return _loaded(saved.files, schema, naming)
     if uniform:
         batches: Iterator[pa.Table] = chain.from_iterable(map(_batches, saved.files))
@@ -62,14 +65,14 @@ def load_arrow(table: pa.Table) -> Loaded:
     naming = _naming(names)
     if list(naming.fields) != names:
         table = table.rename_columns(naming.fields)
-    table = _plain(table)
-    return _loaded(table, table.schema, naming)
+    return _loaded(_plain(table), table.schema, naming)
 
 
 def as_arrow(table: Any) -> pa.Table:
     """A DataFrame's named index becomes columns, since it is often the key."""
     if not type(table).__module__.startswith("pandas"):
         return pa.table(table)
+    table = table.to_frame() if table.ndim == 1 else table
     named = [name for name in table.index.names if name is not None and name not in table.columns]
     frame = table.reset_index(named) if named else table
     columns = [_from_pandas(column) for _, column in frame.items()]
@@ -77,10 +80,13 @@ def as_arrow(table: Any) -> pa.Table:
 
 
 def _from_pandas(column: Any) -> pa.Array:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # objects of several types
-        return pa.array(column.astype("string"), from_pandas=True)
+    """Periods, intervals and objects of several types are profiled as pandas prints them."""
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        array = pa.array(column, from_pandas=True)
+        values = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(values, pa.ExtensionType):
+            return array
+    return pa.array(column.astype("string"), from_pandas=True)
 
 
 def _naming(names: Sequence[str]) -> Naming:
@@ -94,14 +100,27 @@ def _loaded(rows: Rows, schema: pa.Schema, naming: Naming) -> Loaded:
         raise SaplensError("The table has no columns.")
     if PANDAS_INDEX in naming.fields:
         schema = schema.remove(naming.fields.index(PANDAS_INDEX))
-    return Loaded(rows, schema, Reading(naming.notes))
+    types = set(schema.types)
+    kinds = {}
+    if any(map(_is_wide, types)):
+        kinds = {each.name: Kind.NUMBER for each in schema if _is_wide(each.type)}
+    if any(each != _plain_type(each) for each in types):
+        schema = pa.schema((each.name, _plain_type(each.type)) for each in schema)
+    return Loaded(rows, schema, Reading(naming.notes, kinds=kinds))
+
+
+def _is_wide(delivered: pa.DataType) -> bool:
+    """Such as BigQuery's BIGNUMERIC. DuckDB would round these, so they travel as text."""
+    return pa.types.is_decimal256(delivered) and delivered.precision > MOST_DIGITS
 
 
 def _plain_type(delivered: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(delivered):
         values = _plain_type(delivered.value_type)
         return DICTIONARY if values == pa.string() else values
-    if pa.types.is_decimal32(delivered) or pa.types.is_decimal64(delivered):
+    if _is_wide(delivered):
+        return pa.string()
+    if pa.types.is_decimal(delivered):
         return pa.decimal128(delivered.precision, delivered.scale)
     return PLAIN_TYPES.get(delivered, delivered)
 
@@ -148,6 +167,8 @@ def _united(saved: Saved, schemas: Sequence[pa.Schema]) -> pa.Schema:
 
 
 def _flat(delivered: pa.DataType) -> pa.DataType:
+    if _is_wide(delivered):
+        return delivered
     return pa.string() if (plain := _plain_type(delivered)) == DICTIONARY else plain
 
 
@@ -160,4 +181,4 @@ def _conformed(saved: Saved, schema: pa.Schema) -> Iterator[pa.Table]:
                 present[name] if name in present else pa.repeat(partitions.get(name), len(batch))
                 for name in schema.names
             ]
-            yield pa.table(columns, schema.names).cast(schema)
+            yield _plain(pa.table(columns, schema.names).cast(schema))

@@ -20,7 +20,7 @@ from saplens.connectors.files.restoring import Restoration
 from saplens.connectors.source import Request
 from saplens.connectors.workspace import Workspace
 from saplens.errors import SaplensError
-from saplens.masking import is_secret
+from saplens.masking import Masking, is_secret
 from saplens.results import Finding, Severity
 from saplens.settings import Options
 from saplens.wording import listed
@@ -60,7 +60,9 @@ class UntypedFiles:
         self, saved: Saved, request: Request, wanted: Wanted | None = None, glance: bool = False
     ) -> tuple[Grid, Cells, tuple[str, ...]]:
         vocabulary = Vocabulary(request.definition)
-        expected = Expected(request.table, vocabulary.knows, self._options.header)
+        names = [each.name for each in request.definition.fields] if request.definition else []
+        complete = () if wanted else names  # of the dictionary's own tables, only a part is known
+        expected = Expected(request.table, vocabulary.knows, self._options.header, complete)
 
         def scan(grid: Grid) -> tuple[Grid, Cells, tuple[str, ...]]:
             naming = vocabulary.name(grid.headers)
@@ -75,6 +77,8 @@ class UntypedFiles:
             kept = {p: f for p, f in enumerate(fields) if f not in secret}
             if wanted and any(map(wanted, fields)):
                 kept = {p: f for p, f in kept.items() if wanted(f)}
+            if names and not wanted and not grid.has_header and not any(declared):
+                self._refuse_if_personal(request)
             cells = Cells(grid, declared, kept, self._workspace)
             cells.scan()
             return grid, cells, tuple(secret)
@@ -91,6 +95,16 @@ class UntypedFiles:
                 return scan(read_text(file, expected, carefully=True))
         except UnicodeError:
             raise SaplensError(f"not all of it is {file.encoding}. {ASK_FOR_ENCODING}") from None
+
+    def _refuse_if_personal(self, request: Request) -> None:
+        """Numbered columns cannot be masked by name."""
+        fields = request.definition.fields if request.definition else ()
+        masking = Masking(self._options)
+        if personal := [f.name for f in fields if masking.reason(request.table, f.name, f)]:
+            raise SaplensError(
+                f"it has no header, and not the {len(fields)} columns of {request.table}, so "
+                f"{listed(personal, 3)} could not be masked. Save it with a header."
+            )
 
     def _in_folder(self, question: str) -> set[str] | None:
         """The answers that every file allows."""

@@ -102,19 +102,27 @@ def totals_sheet(run: Run) -> Sheet:
             Column("Total", "As SAP displays it: yen, stored with two decimals, are whole again."),
             Column("Remarks", wrap=True),
         ),
-        [_total_row(c, total) for c in run.columns if c.filled for total in c.totals],
+        [
+            _total_row(column, total, table.amounts)
+            for table in run.tables
+            for column in table.columns
+            if column.filled
+            for total in column.totals
+        ],
         note="Each line is in one currency or unit, so lines must not be added across them.",
         frozen=2,
     )
 
 
-def _total_row(column: ColumnProfile, total: Total) -> Row:
+def _total_row(column: ColumnProfile, total: Total, amounts: str) -> Row:
     amount: Cell = None if total.total is None else Decimal(total.total)
     remark = f"Unreliable: {column.unreliable}" if column.unreliable else None
     if total.total is None and not total.unit:
         remark = "No total: these rows have no currency or unit."
-    elif total.total is None:
+    elif total.total is None and amounts == "unknown":
         remark = "No total: say with --amounts whether the file holds stored or displayed amounts."
+    elif total.total is None:
+        remark = "No total: the dictionary lacks TCURX, which gives this currency's decimals."
     side = SIDES.get(total.side, total.side) or None
     return *_where(column), total.unit or BLANK, side, total.rows, amount, remark
 

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
-from uuid import uuid4
 
 from xlsxwriter.workbook import Workbook
 
@@ -18,6 +17,7 @@ from saplens.reports.workbook.layout import Canvas
 from saplens.reports.workbook.page_writer import write_page
 from saplens.reports.workbook.sheets import HEADER_ROW, Page, Sheet
 from saplens.reports.workbook.table_writer import write_table
+from saplens.store.text_files import drafted
 
 ROWS_PER_SHEET = 1_048_576 - HEADER_ROW
 MOST_COLUMNS = 16_384
@@ -81,20 +81,14 @@ def tab_names(wishes: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write to, which takes the place of `path` once it is complete."""
-    draft = path.parent / f".{uuid4().hex}.part"
+    """Like `drafted`, for a file that the user named and may have open."""
     try:
         _refuse_if_open(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
+        with drafted(path) as file:
             yield file
-        draft.replace(path)
     except OSError as error:
         advice = "If it is open in Excel, close it; otherwise choose another path."
         raise SaplensError(f"Cannot write {path}: {error.strerror or error}. {advice}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _refuse_if_open(path: Path) -> None:
