@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 
@@ -83,6 +84,13 @@ class TableDefinition:
 def name_key(name: str) -> str:
     """What is left of a name after a replica has rewritten it: /BIC/AZ is _bic_az or bic_az."""
     return name.strip().upper().replace("/", "_").replace("#", "_").lstrip("_")
+
+
+def fits(name: str, pattern: str) -> bool:
+    """Whether a pattern such as VB* means a table. B* doesn't mean /BIC/AZSALES."""
+    if name.startswith(("/", "_")) and not set(pattern) & set("/_"):
+        return fnmatchcase(name.upper(), pattern.strip().upper())
+    return fnmatchcase(name_key(name), name_key(pattern))
 
 
 def find_name(name: str, choices: Iterable[str]) -> str | None:

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from sqlalchemy import FromClause, case, func, select
 
 from saplens.connectors.selection import CLIENT_FIELDS
 from saplens.connectors.source import Source
-from saplens.definitions import TableDefinition, name_key
+from saplens.definitions import TableDefinition, fits, name_key
 from saplens.dictionary.reader import TABLES_PER_QUERY, Dictionary, Row, whole_number
 from saplens.dictionary.schema import DICTIONARY_TABLES
 from saplens.dictionary.tables import best_text
@@ -42,6 +41,17 @@ class Scope:
             known = ", ".join(f"{code} ({name})" for code, name in DELIVERY_CLASSES.items())
             raise SaplensError(f"There is no delivery class {min(unknown)}. Choose from {known}.")
 
+    def names(self, table: str) -> bool:
+        if self.custom and not table.startswith(CUSTOM_PREFIXES):
+            return False
+        return not self.patterns or any(fits(table, pattern) for pattern in self.patterns)
+
+    def admits(self, candidate: "Candidate") -> bool:
+        if self.has_data and (not candidate.in_source or candidate.rows == 0):
+            return False
+        classes = [each.upper() for each in self.delivery_classes]
+        return not classes or candidate.delivery_class in classes
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -65,6 +75,8 @@ def shortlist(
     relations = _relations(dictionary, near) if near else {}
     candidates = []
     for name, header in _headers(source, dictionary, bool(scope.patterns)).items():
+        if (near and name not in relations) or not scope.names(name):
+            continue
         spelled = source.find(name)
         candidate = Candidate(
             name,
@@ -77,7 +89,7 @@ def shortlist(
             relation=relations.get(name, ""),
             note=_note(header, spelled is not None),
         )
-        if _is_within(candidate, scope):
+        if scope.admits(candidate):
             candidates.append(candidate)
     return sorted(candidates, key=_rank)
 
@@ -112,8 +124,8 @@ def table_headers(dictionary: Dictionary) -> dict[str, Row]:
 def _headers(source: Source, dictionary: Dictionary, by_name: bool) -> dict[str, Row]:
     """Also the source's tables that the dictionary lacks; its own tables only on request."""
     headers = table_headers(dictionary)
-    known = {source.find(name) for name in headers}
-    headers |= {name: {} for name in source.tables() if name not in known}
+    known = set(map(name_key, headers))
+    headers |= {name: {} for name in source.tables() if name_key(name) not in known}
     return {n: row for n, row in headers.items() if by_name or n not in DICTIONARY_TABLES}
 
 
@@ -125,20 +137,6 @@ def _note(header: Mapping[str, str], in_source: bool) -> str:
     if (kind := header["TABCLASS"]) in ("POOL", "CLUSTER"):
         return f"packed in {kind.lower()} {header['SQLTAB']}".strip()
     return "not in the source"
-
-
-def _is_within(candidate: Candidate, scope: Scope) -> bool:
-    named = (fnmatchcase(name_key(candidate.table), name_key(each)) for each in scope.patterns)
-    return (
-        (not scope.patterns or any(named))
-        and (
-            not scope.delivery_classes
-            or candidate.delivery_class in map(str.upper, scope.delivery_classes)
-        )
-        and (not scope.custom or candidate.custom)
-        and (not scope.has_data or (candidate.in_source and candidate.rows != 0))
-        and (not scope.near or bool(candidate.relation))
-    )
 
 
 def _rank(candidate: Candidate) -> tuple[object, ...]:

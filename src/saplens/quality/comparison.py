@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
 from math import sqrt
 
-from saplens.definitions import name_key
+from saplens.definitions import fits
 from saplens.profiling.joins.findings import CHECKS as JOIN_CHECKS
 from saplens.profiling.joins.findings import FAN_OUT, join_findings
 from saplens.quality.changes import Change, ChangeKind, Comparison, gravest_first
@@ -57,7 +56,7 @@ def asked_for(run: Run, table: str) -> bool:
 
 
 def is_among(table: str, patterns: Collection[str]) -> bool:
-    return not patterns or any(fnmatchcase(name_key(table), name_key(each)) for each in patterns)
+    return not patterns or any(fits(table, each) for each in patterns)
 
 
 def _structure(old: TableProfile, new: TableProfile) -> Iterator[Change]:

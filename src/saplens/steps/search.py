@@ -88,6 +88,8 @@ def as_frame(records: Sequence[Any], kind: type[Any]) -> pd.DataFrame:
 def search(text: str, lookup: Lookup, limit: int, refresh: bool) -> tuple[list[Match], Origin]:
     if limit < 1:
         raise SaplensError(f"--limit must be at least 1, not {limit}.")
+    if "://" in text:  # as in `saplens find SOURCE words`, after the pattern of other commands
+        raise SaplensError("Give only words to find, and the source with --dictionary.")
     wanted = lookup.options.language
     language = wanted if len(wanted) == 1 else SAP_LANGUAGE.get(wanted.upper())
     if not language:
