@@ -22,6 +22,10 @@ class PassingError(SaplensError):
     """A fault that may be gone on the next try, such as a lost connection."""
 
 
+class AccessError(SaplensError):
+    """A grant is missing."""
+
+
 def closest(name: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     """A sentence to append to an error: the nearest spellings, or nothing."""
     by_upper = {choice.upper(): choice for choice in choices}

@@ -322,6 +322,7 @@ class Run:
     scores: tuple[Score, ...] = ()
     validation: tuple[Verdict, ...] = ()
     joins: tuple[Join, ...] = ()
+    failed_joins: tuple[str, ...] = ()  # what broke joins or lookups, such as a lost connection
 
     @property
     def columns(self) -> list[ColumnProfile]:
@@ -338,7 +339,7 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        return not self.failures and not self.unread
+        return not (self.failures or self.failed_joins or self.unread)
 
     def table(self, name: str) -> TableProfile | None:
         return next((table for table in self.tables if table.name == name), None)

@@ -53,6 +53,13 @@ def test_a_currency_is_found_by_way_of_the_header_and_orphans_get_no_total(purch
     )
 
 
+def test_the_header_need_not_be_in_the_run(purchases):
+    profile = purchases.check("EKPO-EBELN", "EKKO", "MANDT EBELN").profile("EKPO")
+    assert Total("JPY", 2, "1350") in profile.run.table("EKPO").column("VALUE").totals
+    assert profile.mapping.conversion.iloc[-1] == "currency shift by T001-WAERS"
+    assert 'EKKO"]' in profile.diagram
+
+
 @pytest.mark.parametrize("options", [{"tables": "EKPO"}, {"mask": "T001-WAERS"}])
 def test_a_partners_or_a_masked_currency_gives_no_total(purchases, options):
     table = purchases.profile(**options).run.table("EKPO")

@@ -4,21 +4,26 @@ import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import patch
 
 import openpyxl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import saplens
 from saplens.demo import PLANTED, generate
+from saplens.errors import AccessError, PassingError
+from saplens.profiling.joins import small
 from saplens.profiling.joins.findings import CHECKS
 from saplens.reports.diagram import mermaid
+from saplens.reports.summary import problem_lines
 from saplens.results import JoinCounts
 from saplens.settings import Options
 from saplens.steps.job import Job
 from saplens.steps.joins import with_joins
+from saplens.steps.pipeline import profile_tables
 from tests.joins.systems import System, join_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
@@ -74,12 +79,17 @@ def test_real_exports(outside_data):
     }
 
 
-CODES = st.sampled_from(["1", "01", "001", "2", "02", "30", "A", "", None])
-KEYS = st.lists(st.tuples(st.sampled_from(["X", "Y"]), CODES), min_size=1, max_size=12)
+CODES = st.sampled_from(["1", "01", "001", "2", "02", "30", "A", "0", "", None])
+KEYS = st.lists(st.tuples(st.sampled_from(["X", "0", "", None]), CODES), min_size=1, max_size=12)
+
+
+def without_zeros(key):
+    return tuple(str(int(part)) if part and part.isdigit() else part for part in key)
 
 
 @settings(max_examples=25)
 @given(KEYS, KEYS)
+@example([(None, "1"), (None, "2"), ("", "01")], [(None, "1"), ("0", "2"), ("", "1")])
 def test_counts_agree_with_counting_by_hand(children, parents):
     def table(rows):
         kinds, codes = zip(*rows, strict=True)
@@ -87,12 +97,14 @@ def test_counts_agree_with_counting_by_hand(children, parents):
 
     tables = {"C": table(children), "P": table(parents)}
     (join,) = saplens.profile(tables, "C", joins="C(KIND,CODE)=P").run.joins
+    with patch.object(small, "MOST_ROWS", 0):
+        assert saplens.profile(tables, "C", joins="C(KIND,CODE)=P").run.joins == (join,)
     referring = [row for row in children if row[join.field == "CODE"]]
-    by_parent = Counter(row for row in parents if row[1] is not None)
+    by_parent = Counter(row for row in parents if None not in row)
     matched = Counter(row for row in referring if row in by_parent)
-    loose = {(kind, code.lstrip("0")) for kind, code in by_parent}
+    loose = set(map(without_zeros, by_parent))
     lost = [row for row in referring if row not in by_parent]
-    zeros = sum(code is not None and (kind, code.lstrip("0")) in loose for kind, code in lost)
+    zeros = sum(without_zeros(row) in loose for row in lost)
     assert join.counts == JoinCounts(
         unset=len(children) - len(referring),
         matched=matched.total(),
@@ -172,11 +184,26 @@ def test_a_parent_out_of_reach_is_named(orders):
     join = join_of(profile, "VBAK", "KNA1")
     assert (join.orphans, join.not_measured[:20]) == (None, "KNA1 is out of reach")
     assert any("1 join was not measured, to KNA1" in note for note in profile.run.notes)
+    assert profile.run.complete
+
+
+@pytest.mark.parametrize("lost_at", ["KNA1", "T005T"])
+@pytest.mark.parametrize(("error", "complete"), [(PassingError, False), (AccessError, True)])
+def test_a_lost_connection_leaves_a_gap(demo_url, monkeypatch, lost_at, error, complete):
+    def read_or_fail(request):
+        if request.table == lost_at:
+            raise error("Gone.")
+        return read(request)
+
+    with Job(demo_url) as job:
+        read = job.source.read
+        monkeypatch.setattr(job.source, "read", read_or_fail)
+        run = profile_tables(job, ["KNB1", "T001"])
+    assert run.complete == complete
+    assert list(problem_lines(run)) == ([] if complete else ["Not all joins were measured. Gone."])
 
 
 def test_only_key_columns_of_other_tables_are_read(demo_url, monkeypatch):
-    from saplens.steps.pipeline import profile_tables
-
     with Job(demo_url) as job:
         requests, read = [], job.source.read
         monkeypatch.setattr(job.source, "read", lambda r: requests.append(r) or read(r))

@@ -11,7 +11,8 @@ def mermaid(run: Run) -> str:
     """Joins that no row uses, and those that could not be measured, are left out."""
     joins = [join for join in run.joins if join.counts and join.counts.parents is not None]
     titles = {table.name: f"{table.name} {table.description}".strip() for table in run.tables}
-    names = dict.fromkeys([*titles, *(join.parent for join in joins)])
+    ends = (name for join in joins for name in (join.child, join.parent))
+    names = dict.fromkeys([*titles, *ends])
     boxes = {name: f"t{number}" for number, name in enumerate(names)}
     lines = [f'{box}["{_text(titles.get(name, name))}"]' for name, box in boxes.items()]
     lines += [

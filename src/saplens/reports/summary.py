@@ -38,6 +38,8 @@ def problem_lines(run: Run) -> Iterator[str]:
     """What makes a run incomplete. Columns with the same problem share a line."""
     for failure in run.failures:
         yield f"{failure.table} was not profiled. {failure.reason}"
+    for reason in run.failed_joins:
+        yield f"Not all joins were measured. {reason}"
     places: dict[str, list[str]] = {}
     for finding in run.unread:
         places.setdefault(finding.message, []).append(finding.place)

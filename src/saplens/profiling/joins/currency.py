@@ -5,6 +5,7 @@ The dictionary names a table and a field, but no way to get there.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from saplens.definitions import name_key
 from saplens.results import Join, TableProfile
@@ -36,6 +37,22 @@ def unit_source(table: TableProfile, field: str, joins: Sequence[Join]) -> UnitS
     if not shortest or len({path[-1].field for path in shortest}) > 1:
         return None
     return UnitSource(shortest[0][-1].parent, unit, shortest[0])
+
+
+def detours(table: TableProfile, joins: Sequence[Join]) -> set[tuple[str, str]]:
+    """Each header of the table, with each holder of a currency or unit that `joins` don't reach."""
+    if not (definition := table.definition):
+        return set()
+    holders = {
+        field.reference_table
+        for field in definition.fields
+        if field.reference_field and table.column(field.name)
+        if not _same(field.reference_table, table.name)
+        if not unit_source(table, field.name, joins)
+    }
+    to_headers = filter(_leads_to_header, _to_one(table.name, joins))
+    headers = {join.parent for join in to_headers if join.field in definition.key}
+    return set(product(headers, holders))
 
 
 def _paths(table: str, joins: Sequence[Join]) -> Iterator[Path]:

@@ -1,28 +1,22 @@
 """Counting what a join matches. Each side is reduced to its keys first, so fan-out is free."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import CTE, Numeric, Select, case, cast, exists, func, literal_column, select
 
-from saplens.profiling.joins.queries import ONE, Link, records
+from saplens.profiling.joins.queries import ONE, Key, Link, Measured, records
+from saplens.profiling.joins.small import is_small, measure_small
 from saplens.profiling.summary import EXAMPLES
 from saplens.results import JoinCounts
 
-Key = tuple[object, ...]
-
 MATCHED, ORPHANED, LOOSE = range(3)
-PLANNING_DOMINATES_BELOW = 30_000  # rows; there, a simpler query is tried first
 OF_MATCHES = ("joined", "with_children", "multiplied", "most_children", "most_parents")
 
 
-class Measured(NamedTuple):
-    counts: JoinCounts
-    orphans: tuple[Key, ...]  # examples, not yet masked
-    zeros_ignored: tuple[Key, ...]
-
-
 def measure(link: Link) -> Measured:
+    if is_small(link):
+        return measure_small(link)
     rows = _by_outcome(link)
 
     def figure(outcome: int, name: str = "total") -> int:
@@ -47,15 +41,9 @@ def measure(link: Link) -> Measured:
 
 
 def _by_outcome(link: Link) -> dict[int, list[dict[str, Any]]]:
-    """A row for all matches, and a few for each kind of miss. Large tables are read once."""
+    """A row for all matches, and a few for each kind of miss."""
     rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    outcomes = _outcomes(link)
-    if link.child.rows + link.parent.rows < PLANNING_DOMINATES_BELOW:
-        first = records(link.child, outcomes.limit(2))
-        if all(row["joined"] is not None for row in first):
-            rows[MATCHED] = [row | {"total": row["n"]} for row in first]
-            return rows
-    for row in records(link.child, _ranked(link, outcomes.cte("outcomes"))):
+    for row in records(link.child, _ranked(link, _outcomes(link).cte("outcomes"))):
         rows[int(row["outcome"])].append(row)
     return rows
 

@@ -1,7 +1,7 @@
 """Two tables in SQL that every engine runs: the conditions that measuring and drill-down share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -23,11 +23,18 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from saplens.connectors.dataset import Dataset
 from saplens.conversion import Kind
-from saplens.results import Join
+from saplens.results import Join, JoinCounts
 
 Expression = ColumnElement[Any]
+Key = tuple[object, ...]
 ONE: Expression = literal_column("1")
 NUMERIC = (Kind.NUMBER, Kind.FLOAT)
+
+
+class Measured(NamedTuple):
+    counts: JoinCounts
+    orphans: tuple[Key, ...]  # examples, not yet masked
+    zeros_ignored: tuple[Key, ...]
 
 
 class WithoutZeros(FunctionElement[str]):
@@ -51,7 +58,7 @@ class Link:
     def __init__(self, join: Join, child: Dataset, parent: Dataset) -> None:
         self.join, self.child, self.parent = join, child, parent
         self.names = [f"k{position}" for position in range(len(join.pairs))]
-        self._kinds = [
+        self.kinds = [
             (child.conversions[pair.child].kind, parent.conversions[pair.parent].kind)
             for pair in join.pairs
         ]
@@ -60,7 +67,7 @@ class Link:
         """The key columns of a relation of the child, fit to compare with the parent's."""
         return [
             _comparable(rows.c[pair.child], own, other)
-            for pair, (own, other) in zip(self.join.pairs, self._kinds, strict=True)
+            for pair, (own, other) in zip(self.join.pairs, self.kinds, strict=True)
         ]
 
     def refers(self, rows: FromClause) -> ColumnElement[bool]:
@@ -78,7 +85,7 @@ class Link:
         rows = self.parent.relation(parent_fields(self.join, *carried)).alias()
         keys = [
             _comparable(rows.c[pair.parent], own, other)
-            for pair, (other, own) in zip(self.join.pairs, self._kinds, strict=True)
+            for pair, (other, own) in zip(self.join.pairs, self.kinds, strict=True)
         ]
         constants = [self._has(rows, each.parent, each.value) for each in self.join.constants]
         return select(*self.named(keys), *_carry(rows, carried)).where(*constants).subquery()
@@ -94,8 +101,8 @@ class Link:
 
     def loose(self, keys: Sequence[Expression]) -> list[Expression]:
         return [
-            WithoutZeros(key) if own.is_text or other.is_text else key
-            for key, (own, other) in zip(keys, self._kinds, strict=True)
+            case((key.is_not(None), WithoutZeros(key))) if own.is_text or other.is_text else key
+            for key, (own, other) in zip(keys, self.kinds, strict=True)
         ]
 
     def keys(self, rows: FromClause) -> list[Expression]:

@@ -34,6 +34,7 @@ def overview_page(run: Run, sheets: Sequence[Sheet | Page]) -> Page:
     )
     gaps = (
         run.failures and f"{counted(len(run.failures), 'table')} could not be profiled.",
+        run.failed_joins and f"Not all joins were measured. {run.failed_joins[0]}",
         run.unread and "Some data could not be read without guessing: see Findings.",
     )
     warning = " ".join(gap for gap in gaps if gap)

@@ -9,7 +9,12 @@ from saplens.results import Finding, Join, Run
 from saplens.steps.job import Job
 from saplens.steps.joins.lookups import Lookups
 from saplens.steps.joins.measuring import Surveyor, measured_joins
-from saplens.steps.joins.planning import check_declarations, planned_joins, unused_declarations
+from saplens.steps.joins.planning import (
+    check_declarations,
+    joins_to_currencies,
+    planned_joins,
+    unused_declarations,
+)
 from saplens.wording import counted, listed
 
 __all__ = ["check_declarations", "measured_joins", "with_joins"]
@@ -19,6 +24,8 @@ def with_joins(job: Job, run: Run) -> Run:
     """Whatever joins added to a table in an earlier run is replaced."""
     surveyor = Surveyor(job, run.tables, run.failures)
     measured = [surveyor.measure(join) for join in planned_joins(job, run.tables)]
+    onward = joins_to_currencies(job, run.tables, [each.join for each in measured])
+    measured += map(surveyor.measure, onward)
     joins = tuple(each.join for each in measured)
     lookups = Lookups(surveyor, joins)
     found: dict[str, list[Finding]] = defaultdict(list)
@@ -29,7 +36,8 @@ def with_joins(job: Job, run: Run) -> Run:
         kept = (finding for finding in table.findings if finding.check not in CHECKS)
         tables.append(lookups.added_to(replace(table, findings=(*kept, *found[table.name]))))
     notes = (*run.notes, *unused_declarations(job, run), *_gaps(joins), *lookups.notes)
-    return replace(run, tables=tuple(tables), joins=joins, notes=notes)
+    faults = tuple(surveyor.faults)
+    return replace(run, tables=tuple(tables), joins=joins, notes=notes, failed_joins=faults)
 
 
 def _gaps(joins: Sequence[Join]) -> Iterator[str]:

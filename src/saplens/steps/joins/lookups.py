@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from saplens.definitions import TableDefinition
 from saplens.dictionary.foreign_keys import text_keys
-from saplens.errors import reason_for
 from saplens.profiling.joins import lookups
 from saplens.profiling.joins.currency import UnitSource, unit_source
 from saplens.profiling.joins.planning import from_dictionary
@@ -49,7 +48,8 @@ class Lookups:
         try:
             return step(column, *arguments)
         except Exception as error:
-            if (note := f"A lookup was skipped. {reason_for(error)}") not in self.notes:
+            note = f"A lookup was skipped. {self._surveyor.explained(error)}"
+            if note not in self.notes:
                 self.notes.append(note)
             return column
 

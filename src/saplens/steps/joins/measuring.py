@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from saplens.connectors.dataset import Dataset
 from saplens.dictionary.explanations import why_no_rows
-from saplens.errors import SaplensError, closest, reason_for
+from saplens.errors import AccessError, SaplensError, closest, reason_for
 from saplens.profiling.joins import sql
-from saplens.profiling.joins.measuring import Key, measure
-from saplens.profiling.joins.queries import Link, parent_fields
+from saplens.profiling.joins.measuring import measure
+from saplens.profiling.joins.queries import Key, Link, parent_fields
 from saplens.profiling.keys import key_text
 from saplens.results import ColumnProfile, Failure, Join, JoinCounts, Origin, TableProfile
 from saplens.steps.job import Job
@@ -45,29 +45,37 @@ class Surveyor:
         self.job = job
         self._tables = {table.name: table for table in tables}
         self._unreadable = {failure.table: failure.reason for failure in failures}
+        self.faults: list[str] = []
 
     def measure(self, join: Join) -> Measured:
         if join.not_measured:
             return Measured(
                 replace(join, not_measured=self._absence(join.parent) or join.not_measured)
             )
-        child = self._tables[join.child]
-        join = replace(join, sql=sql.statement(join), sampled=child.sampled)
-        if (column := child.column(join.field)) and not column.filled:
+        child = self._tables.get(join.child)  # a header outside the run has no profile
+        join = replace(join, sql=sql.statement(join), sampled=bool(child and child.sampled))
+        if child and (column := child.column(join.field)) and not column.filled:
             return Measured(replace(join, counts=JoinCounts(child.rows, 0, 0, 0, 0)))
         try:
-            link = self.link(join)
+            link = self.link(join, child_fields=None if child else [p.child for p in join.pairs])
             counts, orphans, loose = measure(link)
         except Exception as error:
             if isinstance(error, NoSuchField) and join.origin is Origin.DECLARED:
                 raise
-            return Measured(replace(join, not_measured=reason_for(error)))
-        if child.sampled or child.filter:  # a parent's children may be among the other rows
+            return Measured(replace(join, not_measured=self.explained(error)))
+        if child and (child.sampled or child.filter):  # the other rows have parents too
             counts = replace(counts, childless=None)
         join = link.join
         examples = self._shown(join, orphans)
         join = replace(join, sql=sql.statement(join), counts=counts, examples=examples)
         return Measured(join, self._shown(join, loose))
+
+    def explained(self, error: Exception) -> str:
+        """A gap in the data or the grants is to be expected. Anything else is noted as a fault."""
+        reason = reason_for(error)
+        if not isinstance(error, Unmeasurable | AccessError) and reason not in self.faults:
+            self.faults.append(reason)
+        return reason
 
     def link(self, join: Join, *carried: str, child_fields: Sequence[str] | None = None) -> Link:
         """The child as it was profiled, or with `child_fields` in full; the parent in full."""
@@ -77,7 +85,7 @@ class Surveyor:
         try:
             parent = self.job.dataset(join.parent, parent_fields(join, *carried))
         except SaplensError as error:
-            self._unreadable[join.parent] = str(error)  # waiting for its timeout once is enough
+            self._unreadable[join.parent] = self.explained(error)  # one timeout is enough
             raise Unmeasurable(self._absence(join.parent)) from None
         if not parent.rows and (reason := why_no_rows(parent.definition)):
             raise Unmeasurable(reason)
@@ -110,6 +118,8 @@ class Surveyor:
                 yield replace(column, masked=column.masked or self.masked(join.parent, pair.parent))
 
     def _shown(self, join: Join, keys: Sequence[Key]) -> tuple[str, ...]:
+        if join.child not in self._tables:  # only a profile knows which values look personal
+            return ()
         columns = list(self.key_columns(join))
         if any(column.masked for column in columns if column.field == join.field):
             return ()

@@ -7,6 +7,7 @@ from saplens.definitions import TableDefinition, find_name
 from saplens.dictionary.foreign_keys import foreign_keys
 from saplens.errors import SaplensError, closest
 from saplens.profiling.joins import declared
+from saplens.profiling.joins.currency import detours
 from saplens.profiling.joins.planning import from_dictionary, from_keys, keys_of
 from saplens.results import Join, Run, TableProfile
 from saplens.steps.job import Job
@@ -38,6 +39,31 @@ def planned_joins(
             own += from_keys(child, candidates, own)
         joins += _each_once(own)
     return joins
+
+
+def joins_to_currencies(
+    job: Job, tables: Sequence[TableProfile], measured: Sequence[Join]
+) -> list[Join]:
+    """From headers outside the run on to a currency that their items reach in no other way."""
+    by_child: dict[str, list[Join]] = defaultdict(list)
+    for join in measured:
+        by_child[join.child].append(join)
+    profiled = {table.name for table in tables}
+    wanted = {
+        (header, holder)
+        for table in tables
+        for header, holder in detours(table, by_child[table.name])
+        if header not in profiled
+    }
+    known = job.definitions(sorted({name for pair in wanted for name in pair}))
+    headers = [known[name] for name in sorted({header for header, _ in wanted} & known.keys())]
+    documented = foreign_keys(job.dictionary, [header.name for header in headers])
+    return [
+        from_dictionary(key, header, known.get(key.check_table))
+        for header in headers
+        for key in keys_of(header, documented)
+        if (header.name, key.check_table) in wanted
+    ]
 
 
 def check_declarations(job: Job) -> None:
