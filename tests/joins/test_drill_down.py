@@ -12,6 +12,7 @@ import saplens
 from saplens.demo import PLANTED
 from saplens.steps.job import Job
 from saplens.steps.rows import Question, extract
+from tests.joins.systems import System
 
 
 @pytest.fixture(scope="module")
@@ -182,3 +183,20 @@ def test_a_deletion_flag_need_not_be_x():
     ).load_design.itertuples()
     assert row.filled == 3
     assert "L in 2, S in 1" in row.advice
+
+
+def test_text_that_is_no_number_is_shown():
+    rows = ("1,EUR,1.50", "2,EUR,many", "3,EUR,", "4,EUR,n/a", "5,EUR,2.00")
+    system = System().table("T", "*ID WAERS VALUE>T-WAERS", *rows)
+    dictionary = {"DD03L": pa.Table.from_pylist(system.dictionary["DD03L"])}
+    found = saplens.rows(system.tables, "T", dictionary, finding="invalid_number")
+    assert found[["ID", "VALUE"]].to_numpy().tolist() == [["2", "many"], ["4", "n/a"]]
+
+
+def test_a_date_is_found_as_people_write_it():
+    table = pa.table({"DAY": [date(2024, 3, 4), date(2024, 4, 3)]})
+    for spelled in ("2024-03-04", "20240304", "04.03.2024", "4.3.2024", date(2024, 3, 4)):
+        found = saplens.rows(table, "DATA", field="DAY", value=spelled)
+        assert list(found.DAY) == [date(2024, 3, 4)]
+    with pytest.raises(saplens.SaplensError, match="Write a date as"):
+        saplens.rows(table, "DATA", field="DAY", value="03/04/2024")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +83,13 @@ class LocalDataset(Dataset):
 
     def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
         return self._workspace.query(statement)
+
+    def with_text(self, field: str) -> LocalDataset:
+        """The same rows, with a number field left as the text that was delivered."""
+        reading = replace(self.reading, kinds={**self.reading.kinds, field: Kind.TEXT})
+        return LocalDataset(
+            self.table, self.definition, self._rows, self._workspace, reading, self._columns
+        )
 
     def _delivered(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         names = [self._columns[field] for field in fields]

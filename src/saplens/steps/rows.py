@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from saplens.connectors.local import LocalDataset
 from saplens.conversion import typed
 from saplens.definitions import find_name
 from saplens.errors import SaplensError, closest
@@ -109,7 +111,7 @@ class _Drill:
     def _select(self) -> Selection:
         question, column = self._question, self._column
         if question.finding is not None:
-            return self._behind(question.finding.strip().lower())
+            return self._behind(re.sub("[ -]", "_", question.finding.strip().lower()))
         if not column:
             return self._table.everything()
         if column.masked and question.pattern not in column.patterns.values:
@@ -141,13 +143,20 @@ class _Drill:
             return self._table.with_blank_key()
         if check in ("never_filled", "constant"):
             return self._table.everything()
-        if column and check == INVALID_NUMBER.name:  # what is no number is stored as null
-            if (nulls := self._table.with_null(column.field)).rows == finding.count:
-                return nulls
-            raise SaplensError(f"In {column.field}, such rows cannot be told from the empty ones.")
+        if column and check == INVALID_NUMBER.name:
+            return self._behind_invalid_number(column)
         if column and (test := values.offending(check, self._dataset, column.field)):
             return self._passing(test)
         raise SaplensError(f"The finding {check} is not about particular rows: {finding.message}")
+
+    def _behind_invalid_number(self, column: ColumnProfile) -> Selection:
+        """What is no number is stored as null, so the field is read as text instead."""
+        if not isinstance(self._dataset, LocalDataset):
+            raise SaplensError("To see text that is no number, leave out --in-place.")
+        test = values.no_number(self._dataset.conversions[column.field])
+        self._dataset = self._dataset.with_text(column.field)
+        self._table = Table(self._dataset)
+        return self._passing(test)
 
     def _behind_join(self, check: str) -> Selection:
         surveyor, parent = Surveyor(self._job, [self._profile]), self._question.parent

@@ -1,5 +1,6 @@
 """Which of a field's values a finding, a value or a pattern means. Its counts can tell."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import reduce
@@ -40,7 +41,7 @@ def choose(dataset: Dataset, field: str, test: Test, most: int) -> Chosen:
 
 
 def equal_to(value: str, field: str, conversion: Conversion) -> Iterator[Test]:
-    """The value as given and then, for a field that SAP GUI shows without zeros, with them."""
+    """The value as given and then as SAP GUI shows it: without zeros, or as 31.12.2024."""
     try:
         wanted = conversion(pa.array([value]))
     except pa.ArrowInvalid:
@@ -48,6 +49,10 @@ def equal_to(value: str, field: str, conversion: Conversion) -> Iterator[Test]:
     if wanted.null_count:
         raise SaplensError(f"{value!r} is not a {conversion.kind}, which {field} holds.")
     yield _among(wanted)
+    if conversion.kind is Kind.DATE and not re.fullmatch(r"\d{8}|", wanted[0].as_py()):
+        if not (shown := re.fullmatch(r"(\d\d?)\.(\d\d?)\.(\d{4})", value)):
+            raise SaplensError(f"Write a date as 2024-12-31 or 31.12.2024, not {value!r}.")
+        yield _among(pa.array([f"{shown[3]}{shown[2]:0>2}{shown[1]:0>2}"]))
     definition = conversion.definition
     if definition and conversion.kind is Kind.TEXT and definition.conversion_exit in PADDED_LENGTH:
         length = min(definition.length, PADDED_LENGTH[definition.conversion_exit])
@@ -58,6 +63,11 @@ def with_pattern(pattern: str, field: str, conversion: Conversion) -> Test:
     if not conversion.kind.is_text:
         raise SaplensError(f"{field} is a {conversion.kind}, and only text has patterns.")
     return _when_filled(conversion, lambda values: has_pattern(values, {pattern}))
+
+
+def no_number(conversion: Conversion) -> Test:
+    """For a number field that is read as text."""
+    return lambda texts: pc.and_(pc.not_equal(texts, ""), conversion(texts).is_null())
 
 
 def offending(check: str, dataset: Dataset, field: str) -> Test | None:
