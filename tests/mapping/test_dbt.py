@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+from collections import Counter
 from datetime import date, time
 from decimal import Decimal
 from types import SimpleNamespace
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import saplens
@@ -83,7 +85,10 @@ def rows(built, sql):
 
 @pytest.fixture(scope="module")
 def demo(demo_profile, demo_tables, tmp_path_factory):
-    """Since it was profiled, some rows of the tables that lead to a currency were loaded twice."""
+    """Since it was profiled, some rows of the tables that lead to a currency were loaded twice.
+
+    And a document in yen has lost its header.
+    """
     out = tmp_path_factory.mktemp("out")
     DecisionFile(out).save(
         {
@@ -96,9 +101,17 @@ def demo(demo_profile, demo_tables, tmp_path_factory):
         }
     )
     export = saplens.export_dbt(out=out, run=demo_profile.run, client=100)
-    assert not export.warnings
+    assert export.warnings == (
+        "BSEG: WRBTR will be NULL in rows whose currency is unknown, as the row that holds it is"
+        " missing. See the Relationships sheet.",
+    )
     twice = {name: pa.concat_tables([demo_tables[name]] * 2) for name in ("BKPF", "T001", "TCURX")}
+    twice["BKPF"] = twice["BKPF"].filter(pc.field("BELNR") != lost_document(demo_tables))
     return build(export.path, demo_tables | twice)
+
+
+def lost_document(demo_tables):
+    return next(row["BELNR"] for row in client_100(demo_tables["BKPF"]) if row["WAERS"] == "JPY")
 
 
 def client_100(table):
@@ -106,6 +119,8 @@ def client_100(table):
 
 
 def displayed(stored, currency):
+    if currency is None and stored:
+        return None
     return stored * {"JPY": 100, "KWD": Decimal("0.1")}.get(currency, 1)
 
 
@@ -121,7 +136,8 @@ def test_amounts_are_shifted_by_the_currency_of_header_and_company_code(demo, de
         return row["BUKRS"], row["BELNR"], row["GJAHR"]
 
     local = {row["BUKRS"]: row["WAERS"] for row in client_100(demo_tables["T001"])}
-    posted = {document(row): row["WAERS"] for row in client_100(demo_tables["BKPF"])}
+    lost, headers = lost_document(demo_tables), client_100(demo_tables["BKPF"])
+    posted = {document(row): row["WAERS"] for row in headers if row["BELNR"] != lost}
     assert "JPY" in set(local.values()) & set(posted.values())
     expected = [
         (
@@ -132,12 +148,14 @@ def test_amounts_are_shifted_by_the_currency_of_header_and_company_code(demo, de
         for row in client_100(demo_tables["BSEG"])
     ]
     columns = "company_code, accounting_document_number, fiscal_year, local_amount, amount"
-    assert sorted(rows(demo, f"SELECT {columns} FROM stg_bseg")) == sorted(expected)
+    assert Counter(rows(demo, f"SELECT {columns} FROM stg_bseg")) == Counter(expected)
+    assert None in {amount for *_, amount in expected}
 
 
 def test_planted_faults_are_the_only_warnings(demo):
     assert demo.warned == {
         "stg_vbap_key",
+        "stg_bseg_amount_has_a_currency",
         "stg_vbak_sales_document_category_accepted_values",
         "stg_vbak_sold_to_party_in_stg_kna1",
         "stg_vbap_material_number_in_stg_mara",
@@ -208,3 +226,17 @@ def test_exporting_again_spares_what_people_wrote(tmp_path):
 def test_a_client_that_was_not_profiled_is_refused(demo_profile, tmp_path):
     with pytest.raises(saplens.SaplensError, match="no client 300, only 100, 200"):
         saplens.export_dbt(out=tmp_path, run=demo_profile.run, client=300)
+
+
+def test_an_amount_without_a_currency_says_so_in_its_name(tmp_path):
+    fields = [("T-NETWR", "CURR 13 2", "Net Value")]
+    run = profile({"T": {"NETWR": ["12.50", "1.00"]}}, fields).run
+    export = saplens.export_dbt(out=tmp_path, run=run)
+    assert '"net_value_as_stored"' in (export.path / "models/staging/sap/stg_t.sql").read_text()
+    assert "no currency was found for NETWR" in export.warnings[0]
+
+
+def test_a_filter_that_the_models_lack_is_named(tmp_path):
+    run = profile({"T": {"A": ["1", "2"]}}, where="A = '1'").run
+    (warning,) = saplens.export_dbt(out=tmp_path, run=run).warnings
+    assert "only some rows of T" in warning

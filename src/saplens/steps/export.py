@@ -7,7 +7,7 @@ from pathlib import Path
 from saplens.errors import SaplensError
 from saplens.reports.export.dbt import write_project
 from saplens.reports.export.ddl import ddl
-from saplens.reports.mapping.design import TableDesign
+from saplens.reports.mapping.design import ColumnDesign, TableDesign
 from saplens.reports.mapping.targets import Rule
 from saplens.results import Run
 from saplens.settings import DEFAULT_OUT, Options
@@ -37,10 +37,14 @@ def export_dbt(
     stored, tables, warnings = _designed(Path(out), run, client)
     folder = Path(to or Path(out, "dbt"))
     write_project(folder, tables, stored.joins)
-    clients = {value for table in stored.tables for value in table.clients.values}
-    if len(clients) > 1 and not tables[0].client:
-        listed = ", ".join(sorted(clients))
-        warnings.append(f"The models hold the clients {listed}. Choose one with --client.")
+    warnings += [each for table in tables for each in _doubts_about_amounts(table)]
+    if len(clients := _clients(stored)) > 1 and not tables[0].client:
+        warnings.append(f"The models hold the clients {listed(clients)}. Choose one with --client.")
+    if filtered := [table.name for table in stored.tables if table.filter]:
+        warnings.append(
+            f"The run covered only some rows of {listed(filtered)}, but the models load them all."
+            " Apply its --where in a model of your own, if you want it there."
+        )
     return _summary(folder, tables, warnings)
 
 
@@ -69,15 +73,17 @@ def _designed(
     chosen = Options.of(client=client).client or ""
     if chosen and run.client not in ("", chosen):
         raise SaplensError(f"This run profiled client {run.client}. Profile {chosen} to export it.")
-    clients = {value for table in run.tables for value in table.clients.values}
-    if chosen and clients and chosen not in clients:
-        raise SaplensError(f"This run has no client {chosen}, only {', '.join(sorted(clients))}.")
+    if chosen and (clients := _clients(run)) and chosen not in clients:
+        raise SaplensError(f"This run has no client {chosen}, only {', '.join(clients)}.")
     tables, warnings = decided_design(run, out, chosen)
     if not any(table.kept for table in tables):
         raise SaplensError(f"Run {run.id} has no column to keep, so there is nothing to export.")
     warnings += [f"{each.table} is left out, as its profile failed." for each in run.failures]
-    warnings += [each for table in tables for each in _doubts_about_amounts(table)]
     return run, tables, warnings
+
+
+def _clients(run: Run) -> list[str]:
+    return sorted({value for table in run.tables for value in table.clients.values})
 
 
 def _doubts_about_amounts(table: TableDesign) -> Iterator[str]:
@@ -86,11 +92,21 @@ def _doubts_about_amounts(table: TableDesign) -> Iterator[str]:
             f"{table.profile.name}: no currency was found for {listed(stored)}, so yen and the"
             " like stay as stored. Add the table that holds it, such as T001, to the source."
         )
-    if table.profile.amounts == "unknown" and any(each.target.currency for each in table.kept):
+    shifted = [each for each in table.kept if each.target.currency]
+    if orphaned := [each.field for each in shifted if _has_orphans(each)]:
+        yield (
+            f"{table.profile.name}: {listed(orphaned)} will be NULL in rows whose currency is"
+            " unknown, as the row that holds it is missing. See the Relationships sheet."
+        )
+    if table.profile.amounts == "unknown" and shifted:
         yield (
             f"{table.profile.name}: its amounts are taken to be as SAP stores them, and shifted."
             " If the file holds them as displayed, profile it with --amounts displayed."
         )
+
+
+def _has_orphans(amount: ColumnDesign) -> bool:
+    return any(not each.unit and each.total is None for each in amount.profile.totals)
 
 
 def _summary(path: Path, tables: list[TableDesign], warnings: list[str]) -> Export:

@@ -71,15 +71,17 @@ class Model:
         if target.rule is Rule.DIGITS and definition:
             return call("sap_digits", column.field, definition.length)
         if target.currency and definition:
-            tcurx = self._tcurx_for(target.currency)
-            extra_places = filter(None, [target.scale - CURRENCY_PLACES])
-            places = definition.decimals
-            return call("sap_amount", column.field, target.type, places, tcurx, *extra_places)
+            currency = target.currency.field, self._holder_of(target.currency)
+            tcurx = self._currencies.setdefault(currency, f"tcurx{len(self._currencies) + 1}")
+            arguments = column.field, target.type, definition.decimals, tcurx
+            parent = currency if target.currency.path else ()
+            extra_places = target.scale - CURRENCY_PLACES
+            return call("sap_amount", *arguments, parent=parent, extra_places=extra_places)
         sql_type = "double precision" if target.base is Base.DOUBLE else target.type
         return call("sap_number", column.field, sql_type)
 
-    def _tcurx_for(self, currency: UnitSource) -> str:
-        """Join what leads to a currency, each table once, and TCURX to that."""
+    def _holder_of(self, currency: UnitSource) -> str:
+        """Join what leads to a currency, each table once. Returns the last one's alias."""
         alias, fields = OWN, self._fields
         for steps, join in enumerate(currency.path, 1):
             fields += [pair.child for pair in join.pairs]
@@ -87,8 +89,7 @@ class Model:
             lookup = self._lookups.setdefault(currency.path[:steps], new)
             alias, fields = lookup.alias, lookup.fields
         fields.append(currency.field)
-        new_alias = f"tcurx{len(self._currencies) + 1}"
-        return self._currencies.setdefault((currency.field, alias), new_alias)
+        return alias
 
     def _join(self, lookup: Lookup) -> str:
         join = lookup.join

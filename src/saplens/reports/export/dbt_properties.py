@@ -83,6 +83,8 @@ def _column_tests(table: TableDesign, column: ColumnDesign) -> Iterator[Node]:
     name, profile = f"{table.name}_{column.name}", column.profile
     if is_key(profile):
         yield _test("not_null", f"{name}_not_null", table.fully_profiled and not column.may_be_null)
+    elif column.target.currency and column.target.currency.path and not profile.nulls:
+        yield _test("not_null", f"{name}_has_a_currency", False)
     fixed = profile.definition.fixed_values if profile.definition else ()
     allowed = [each.low for each in fixed if each.low]
     # dbt pastes these into SQL and renders them as Jinja, so it gets only plain codes.

@@ -8,8 +8,9 @@ def literal(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def call(macro: str, *arguments: object) -> str:
-    return f"{{{{ {macro}({', '.join(map(literal, arguments))}) }}}}"
+def call(macro: str, *arguments: object, **optional: object) -> str:
+    named = (f"{name}={literal(value)}" for name, value in optional.items() if value)
+    return f"{{{{ {macro}({', '.join([*map(literal, arguments), *named])}) }}}}"
 
 
 def verbatim(text: str) -> str:

@@ -82,10 +82,17 @@
 {%- endmacro %}
 
 {# SAP stores the digits of the currency's smallest unit, whatever the field's own places are:
-   12.50 is 1,250 yen. A currency without a row in TCURX has two places. #}
-{% macro sap_amount(name, type, places, tcurx, extra_places=0) -%}
+   12.50 is 1,250 yen. A currency without a row in TCURX has two places.
+   `parent` is the currency's field and alias where another table holds it. Without that table's
+   row, 12.50 could be euros or yen, so the amount is NULL unless it is zero. #}
+{% macro sap_amount(name, type, places, tcurx, parent=[], extra_places=0) -%}
     {%- if var('sap_shift_amounts', true) -%}
-    cast({{ sap_number(name, 'decimal(38, ' ~ (places + extra_places) ~ ')') }} * case coalesce({{ tcurx }}.places, 2)
+    {%- set stored = sap_number(name, 'decimal(38, ' ~ (places + extra_places) ~ ')') -%}
+    {%- set usual -%}
+        {%- if parent %}case when {{ sap_field(*parent) }} is not null or {{ stored }} = 0 then 2 end
+        {%- else %}2{% endif -%}
+    {%- endset -%}
+    cast({{ stored }} * case coalesce({{ tcurx }}.places, {{ usual }})
         {%- for currency_places in range(6) %}
         {%- set shift = places - currency_places %}
         when {{ currency_places }} then {{ 10 ** shift if shift >= 0 else '0.' ~ '0' * (-shift - 1) ~ '1' }}

@@ -156,7 +156,9 @@ def _columns(
     keys = [(table.name, column.field) for column in table.columns]
     decided = {key[1]: decisions.get(key) or Decision(*key) for key in keys}
     dropped = {field for field, each in decided.items() if each.decision == DROP}
-    proposed = proposed_names(table.columns)
+    targets = {column.field: _target(table, column, joins) for column in table.columns}
+    unshifted = {field for field, target in targets.items() if target.rule is Rule.STORED_AMOUNT}
+    proposed = proposed_names(table.columns, unshifted)
     wished = {field: each.target_name for field, each in decided.items()}
     names = final_names(proposed, wished)
     owners = {name.lower(): field for field, name in names.items()}
@@ -169,6 +171,6 @@ def _columns(
                 f'The Target Name "{wanted}" is a duplicate: {owners[wanted.lower()]} has it,'
                 f' so {field} is "{names[field]}" until you rename one of them.'
             )
-        judgement, target = judge(table, column, dropped), _target(table, column, joins)
+        judgement, target = judge(table, column, dropped), targets[field]
         designs.append(ColumnDesign(column, judgement, decided[field], names[field], target, clash))
     return tuple(designs)

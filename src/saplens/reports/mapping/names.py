@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, count
 
@@ -26,14 +26,20 @@ RESERVED = frozenset(
 )
 
 
-def proposed_names(columns: Sequence[ColumnProfile]) -> dict[str, str]:
-    """A name per field. Fields that share a label are told apart by their SAP names."""
+def proposed_names(
+    columns: Sequence[ColumnProfile], unshifted: Iterable[str] = ()
+) -> dict[str, str]:
+    """A name per field. Fields that share a label are told apart by their SAP names.
+
+    An amount without its currency shift is wrong for yen, so its name says that it has none.
+    """
     plain = {column.field: _readable(column.business_name, column.field) for column in columns}
     uses = Counter(plain.values())
     names = {
         field: name if uses[name] == 1 else _with_suffix(name, slug(field))
         for field, name in plain.items()
     }
+    names |= {field: _with_suffix(names[field], "as_stored") for field in unshifted}
     taken: set[str] = set()
     return {
         field: claim(f"{name}_field" if name in RESERVED else name, taken)
