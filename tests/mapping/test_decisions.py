@@ -355,3 +355,26 @@ def test_import_names_what_is_wrong_with_a_file(workbook, out, tmp_path):
     }.items():
         with pytest.raises(saplens.SaplensError, match=message):
             saplens.import_mapping(tmp_path / name, out)
+
+
+def test_a_copy_saved_over_the_workbook_takes_no_edit_back(out, workbook, tmp_path, caplog):
+    theirs = edit(workbook, comment("theirs") | {"U-A": DROP}, save_as=tmp_path / "mail.xlsx")
+    edit(workbook, comment("ours") | {"T-B": DROP, "T-C": DROP})
+    pick_up(out)
+    shutil.copyfile(theirs, workbook)
+    (conflict,) = pick_up(out)[1].problems
+    assert 'Comment "theirs"' in conflict
+    assert "as if another copy was saved over it" in caplog.text
+    edit(workbook, {"T-EMPTY": KEEP})
+    pick_up(out)
+    assert dropped_columns(out) == {("T", "B"), ("T", "C"), ("U", "A")}
+    assert decided(out)["T-A"] == ("", "", "ours")
+
+
+def test_an_edit_that_is_taken_back_is_told(out, workbook, caplog):
+    edit(workbook, comment("ours"))
+    pick_up(out)
+    edit(workbook, comment(None))
+    assert not pick_up(out)[1].problems
+    assert not decided(out)
+    assert 'T-A: Comment "ours" was taken back' in caplog.text

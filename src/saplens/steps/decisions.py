@@ -1,13 +1,14 @@
 """Getting people's edits out of workbooks and into the decisions file."""
 
 import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from saplens.errors import SaplensError
-from saplens.reports.mapping.edits import History, NoMappingError, read_rows
+from saplens.reports.mapping.edits import History, NoMappingError, Row, read_rows
 from saplens.settings import DEFAULT_OUT
 from saplens.store.decisions import DROP, Cell, Decision, DecisionFile, Key, fingerprint
 from saplens.store.decisions_merge import Edit, Merged, merge
@@ -15,6 +16,12 @@ from saplens.store.text_files import write_whole
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 OPEN_MARKS = ("~$", ".~lock.")  # the files that Excel and LibreOffice put beside an open workbook
+REPLACED = (
+    "{} has lost most of its earlier edits, as if another copy was saved over it. They still"
+    " stand. To withdraw them, clear them in the workbook of a later run."
+)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Receipt:
     workbook: Path
     stamp: list[int]
     history: History
+    replaced: bool = False  # by another copy, since the last look
 
     @classmethod
     def of(cls, workbook: Path) -> "Receipt":
@@ -40,16 +48,28 @@ class Receipt:
         stamp = _stamp(self.workbook)  # taken first, so that a save during the read is seen later
         if stamp == self.stamp:
             return [], self
-        edits = []
+        rows, history = [], self.history
         with suppress(NoMappingError):
-            edits = [edit for row in read_rows(self.workbook) for edit in row.edits(self.history)]
+            rows = read_rows(self.workbook)
+        if replaced := self._is_another_copy(_edits(rows, history)):
+            history = {}
+        edits = _edits(rows, history)
         added = {(e.table, e.field, e.cell): (*e.own, fingerprint(e.value)) for e in edits}
-        return edits, Receipt(self.workbook, stamp, {**self.history, **added})
+        return edits, Receipt(self.workbook, stamp, {**history, **added}, replaced)
+
+    def _is_another_copy(self, edits: Sequence[Edit]) -> bool:
+        """People undo an edit or two. A copy saved over a workbook undoes most of them at once."""
+        undone = sum(edit.takes_back for edit in edits)
+        return 2 * undone > len(self.history) and len({(e.table, e.field) for e in edits}) > 1
 
     def save(self) -> None:
         history = [[*cell, own] for cell, own in self.history.items()]
         stored = {"format": 1, "stamp": self.stamp, "history": history}
         write_whole(_receipt_path(self.workbook), json.dumps(stored))
+
+
+def _edits(rows: Sequence[Row], history: History, everything: bool = False) -> list[Edit]:
+    return [edit for row in rows for edit in row.edits(history, everything)]
 
 
 def mark_unedited(workbook: Path) -> None:
@@ -69,6 +89,8 @@ def pick_up(out: Path) -> tuple[dict[Key, Decision], Merged]:
         for receipt in receipts:  # last, so that a crash repeats edits rather than loses them
             with suppress(OSError):
                 receipt.save()
+    for remark in merged.remarks:
+        log.warning("Mapping: %s", remark)
     return decisions, merged
 
 
@@ -108,8 +130,7 @@ def import_mapping(
         return merged
     with file.locked():
         decisions = file.load()
-        edits = [edit for row in rows for edit in row.edits({}, everything)]
-        merged += merge(decisions, edits, workbook.name, overrule)
+        merged += merge(decisions, _edits(rows, {}, everything), workbook.name, overrule)
         file.save(decisions)
     return merged
 
@@ -130,7 +151,10 @@ def _with_new_edits(
         if after is not before:
             found.append((after, edits))
     for receipt, edits in sorted(found, key=lambda each: each[0].stamp):  # in the order of saving
-        merged += merge(decisions, edits, receipt.workbook.relative_to(out).as_posix())
+        name = receipt.workbook.relative_to(out).as_posix()
+        merged += merge(decisions, edits, name)
+        if receipt.replaced:
+            merged += Merged(remarks=(REPLACED.format(name),))
     return decisions, merged, [receipt for receipt, _ in found]
 
 

@@ -20,21 +20,27 @@ class Edit:
     own: tuple[str, ...] = ()  # earlier edits of this cell in this workbook
     shown: tuple[str, ...] = ()  # the unapplied edits that the row displayed
 
+    @property
+    def takes_back(self) -> bool:
+        return bool(self.own) and fingerprint(self.value) == self.written_with
+
 
 @dataclass(frozen=True)
 class Merged:
     applied: int = 0
     problems: tuple[str, ...] = ()  # about edits that were not applied, and unreadable workbooks
+    remarks: tuple[str, ...] = ()  # worth telling once, though there is nothing to settle
 
     def __add__(self, other: "Merged") -> "Merged":
-        return Merged(self.applied + other.applied, self.problems + other.problems)
+        problems, remarks = self.problems + other.problems, self.remarks + other.remarks
+        return Merged(self.applied + other.applied, problems, remarks)
 
 
 def merge(
     decisions: dict[Key, Decision], edits: Iterable[Edit], workbook: str, overrule: bool = False
 ) -> Merged:
     """Apply edits to `decisions` in place. With `overrule`, the workbook wins each conflict."""
-    applied, problems = 0, []
+    applied, problems, remarks = 0, [], []
     for edit in edits:
         key = edit.table, edit.field
         before = decisions.get(key) or Decision(*key)
@@ -46,12 +52,15 @@ def merge(
             if not reason:
                 after = replace(after, **{edit.cell.attribute: edit.value})  # type: ignore[arg-type]
                 applied += 1
+                if edit.takes_back:
+                    withdrawn = f'{edit.cell} "{before.value(edit.cell)}"'
+                    remarks.append(f"{'-'.join(key)}: {withdrawn} was taken back in {workbook}.")
             elif fingerprint(edit.value) != edit.written_with:  # else it was merely taken back
                 unapplied = Unapplied(edit.cell, edit.value, workbook, reason)
                 after = replace(after, unapplied=tuple(dict.fromkeys((*others, unapplied))))
                 problems.append(describe(after, unapplied))
         decisions[key] = after
-    return Merged(applied, tuple(problems))
+    return Merged(applied, tuple(problems), tuple(remarks))
 
 
 def describe(decision: Decision, unapplied: Unapplied) -> str:
