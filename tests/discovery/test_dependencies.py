@@ -38,7 +38,7 @@ def by_trying_everything(table, width):
 def test_bridges_has_exactly_its_published_dependencies(outside_data):
     folder = outside_data / "dependencies"
     published = json.loads((folder / "bridges.expected.json").read_text())["minimal_fds"]
-    found = saplens.discover(folder / "bridges.csv", max_width=12)
+    found = saplens.discover(folder / "bridges.csv")
     assert len(found.dependencies) == 142
     assert rules(found.dependencies) == {
         (frozenset(f"COLUMN{n}" for n in each["lhs"]), f"COLUMN{each['rhs']}") for each in published
@@ -111,6 +111,15 @@ def test_says_where_it_stopped():
     assert "at 2 fields (--max-width)" in saplens.discover(table, max_width=2).tables.stopped[0]
     timed = saplens.discover(table, max_width=40, seconds=0.05).tables.stopped[0]
     assert "after 0.05 s (--seconds), among combinations of" in timed
+
+
+def test_by_default_a_small_table_is_searched_completely_and_a_wide_one_is_not():
+    bits = {f"F{n}": np.arange(64) >> n & 1 for n in range(6)}
+    found = saplens.discover(pa.table(bits))
+    assert (list(found.keys.width), found.tables.stopped[0]) == ([6], "")
+    random = np.random.default_rng(0)
+    wide = pa.table({f"F{n}": random.integers(0, 2, 500) for n in range(30)})
+    assert "at 3 fields" in saplens.discover(wide).tables.stopped[0]
 
 
 def test_repeated_rows_explain_the_lack_of_a_key():

@@ -26,7 +26,13 @@ def discover(
     source: SourceArgument,
     tables: TablesArgument = None,
     dictionary: DictionaryOption = None,
-    max_width: Annotated[int, typer.Option(help="The most fields in a key or determinant.")] = 3,
+    max_width: Annotated[
+        int | None,
+        typer.Option(
+            help="The most fields in a key or determinant.",
+            show_default="3, or more in a small table",
+        ),
+    ] = None,
     seconds: Annotated[float, typer.Option(help="How long to search each table.")] = 60,
     tolerance: Annotated[
         float, typer.Option(help="The share of violations that a near dependency may have.")

@@ -86,14 +86,14 @@ def discover(
     tables: str | Sequence[str] | None = None,
     dictionary: object = None,
     *,
-    max_width: int = Limits().max_width,
+    max_width: int | None = None,
     **options: Any,
 ) -> Discovery:
     """Find keys, dependencies and foreign keys from the rows alone. Writes nothing.
 
-    `max_width` bounds the fields of a key or determinant, and `seconds` the search of each table.
-    `tolerance` is the share of violations that a near dependency may have. Other arguments are
-    those of `saplens.profile`.
+    `max_width` bounds the fields of a key or determinant: by default 3, or more in a small table.
+    `seconds` bounds the search of each table, and `tolerance` is the share of violations that a
+    near dependency may have. Other arguments are those of `saplens.profile`.
     """
     given = {each.name: options.pop(each.name) for each in fields(Limits) if each.name in options}
     limits = Limits(max_width, **given)

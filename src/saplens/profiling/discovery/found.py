@@ -9,12 +9,12 @@ Fields = tuple[str, ...]
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    max_width: int = 3  # fields in a key or a determinant
+    max_width: int | None = None  # fields in a key or determinant; by default, as many as is cheap
     seconds: float = 60  # of searching, per table
     tolerance: float = 0.02  # the share of violations that a near dependency may have
 
     def __post_init__(self) -> None:
-        if self.max_width < 1:
+        if self.max_width is not None and self.max_width < 1:
             raise SaplensError(f"--max-width must be at least 1, not {self.max_width}.")
         if not self.seconds > 0:
             raise SaplensError(f"--seconds must be above 0, not {self.seconds}.")

@@ -6,8 +6,8 @@ minimal, and neither is any that contains it, so the search does not go on from 
 """
 
 import time
-from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations, groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import combinations, groupby, islice
 
 import numpy as np
 
@@ -19,9 +19,15 @@ from saplens.profiling.discovery.partitions import Combination, Partition, Parti
 from saplens.wording import counted
 
 Level = dict[Combination, int]  # a bit for each other column that the combination determines
+Candidate = tuple[Combination, int]  # with what its parts are known to determine
 
 MOST_RESULTS = 200_000
 MOST_COMBINATIONS = 2_000_000  # held in memory at once
+# Without --max-width, the search goes beyond the usual width for as long as that takes little
+# work. The work is counted, not timed, so that every machine finds the same.
+USUAL_WIDTH = 3
+SPARE_COMBINATIONS = 10_000
+SPARE_ROWS = 20_000_000  # combinations × rows
 
 
 class Search:
@@ -53,10 +59,14 @@ class Search:
     def _climb(self) -> str:
         """Says where it stopped, unless nothing was left to try."""
         deadline = time.monotonic() + self._limits.seconds
-        candidates: Iterator[tuple[Combination, int]] = (
-            ((position,), 0) for position in range(len(self._columns))
-        )
-        for width in range(1, self._limits.max_width + 1):
+        candidates: Iterable[Candidate] = [((each,), 0) for each in range(len(self._columns))]
+        widest = self._limits.max_width or USUAL_WIDTH
+        spare = 0 if self._limits.max_width else min(SPARE_COMBINATIONS, SPARE_ROWS // self._rows)
+        for width in range(1, len(self._columns) + 1):
+            if width > widest:
+                candidates = list(islice(candidates, spare + 1))
+                if (spare := spare - len(candidates)) < 0:
+                    return f"Stopped at {_fields(width - 1)} (--max-width); wider ones may exist."
             level: Level = {}
             for combination, inherited in candidates:
                 if limit := self._limit_reached(deadline, level):
@@ -66,9 +76,7 @@ class Search:
                 if (determined := self._examine(combination, inherited)) is not None:
                     level[combination] = determined
             candidates = _wider(level)
-        if next(candidates, None) is None:
-            return ""
-        return f"Stopped at {_fields(self._limits.max_width)} (--max-width); wider ones may exist."
+        return ""
 
     def _limit_reached(self, deadline: float, level: Level) -> str:
         if time.monotonic() > deadline:
@@ -161,8 +169,8 @@ class Search:
         )
 
 
-def _wider(level: Level) -> Iterator[tuple[Combination, int]]:
-    """Combinations with one more column, and what their parts are known to determine."""
+def _wider(level: Level) -> Iterator[Candidate]:
+    """Combinations with one more column."""
     for _, siblings in groupby(level, key=lambda combination: combination[:-1]):
         for one, other in combinations(siblings, 2):
             wider, inherited = (*one, other[-1]), 0
