@@ -203,6 +203,14 @@ def test_a_filter_is_one_condition_on_the_table_s_fields(where, message):
     assert "Meier" not in str(raised.value)
 
 
+def test_numbers_held_as_text_are_filtered_as_numbers(postgres):
+    rows = pa.table({"ID": list("ABCD"), "/BIC/AMOUNT": ["9.5", "10", " ", "n/a"]})
+    tables = {"ZPLAIN": rows, "DD03L": dictionary(ZPLAIN=FIELDS)}
+    for source in (tables, postgres.new_database(tables)):
+        [table] = saplens.profile(source, where="/BIC/AMOUNT < 9.9").run.tables
+        assert set(values(table, "ID")) == {"A", "C"}
+
+
 def test_columns_that_spell_one_field_are_both_kept_and_reported(postgres):
     rows = pa.table({"MANDT": ["100"], "id": ["lower"], "ID": ["upper"]})
     url = postgres.new_database({"ZPLAIN": rows, "DD03L": dictionary(ZPLAIN=FIELDS)})

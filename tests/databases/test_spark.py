@@ -13,7 +13,7 @@ import pytest
 from saplens.connectors.databases import open_database
 from saplens.connectors.source import Request
 from saplens.connectors.workspace import Workspace
-from saplens.errors import SaplensError
+from saplens.errors import PassingError, SaplensError
 from saplens.settings import Options
 from tests.databases.places import Place, assert_same, dictionary, values, write_files
 from tests.databases.test_in_place import assert_stored_values_agree, awkward_table
@@ -115,6 +115,24 @@ def test_a_unique_column_reaches_the_driver_in_bounded_batches(spark, tmp_path):
         source.close()
     assert sorted(n for each in counts for n in each.values.to_pylist()) == list(range(60_000))
     assert max(len(each.values) for each in counts) <= 10_000
+
+
+def test_a_delta_folder_is_not_taken_for_plain_parquet(spark, tmp_path):
+    (tmp_path / "T" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "T" / "_delta_log" / "0.json").write_text("{}")
+    pq.write_table(pa.table({"N": [1]}), tmp_path / "T" / "0.parquet")
+    with pytest.raises(SaplensError, match="Delta table"):
+        Place(spark, {"schema": str(tmp_path)}).run()
+    with pytest.raises(SaplensError, match="finds nothing"):
+        Place(spark, {"schema": str(tmp_path / "typo")}).run()
+
+
+@pytest.mark.filterwarnings("ignore:.RETRIES_EXCEEDED")
+def test_a_cluster_that_is_down_is_a_passing_fault():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(PassingError, match="Cannot reach"):
+            Place(f"sc://127.0.0.1:{deaf.getsockname()[1]}").run()
 
 
 def test_a_collation_does_not_merge_values(spark):

@@ -188,10 +188,10 @@ def _engine(address: Address, options: Options) -> Engine:
             hide_parameters=True,
             **arguments,
         )
-    except (ImportError, NoSuchModuleError):
+    except (ImportError, NoSuchModuleError) as error:
         package = f"'saplens[{dialect.extra}]'" if dialect.extra else "its SQLAlchemy dialect"
         raise SaplensError(
-            f"The driver for {url.drivername} does not load. Install {package} with pip."
+            f"The driver for {url.drivername} does not load ({error}). Install {package} with pip."
         ) from None
     except Exception as error:  # each driver has its own, as for Oracle's missing client libraries
         words = address.without_secrets(str(error))

@@ -4,8 +4,9 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from posixpath import normpath
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -112,6 +113,7 @@ class Spark(Database):
                     Table(table, MetaData(), schema=self.schema)
                 )
                 return stored(table, self.schema, _arrow_schema(self._session.table(name)))
+            self._refuse_delta(path)
             frame, view = self._session.read.parquet(path), f"saplens_{uuid.uuid4().hex}"
             frame.createTempView(view)
             self._views.append(view)
@@ -147,9 +149,18 @@ class Spark(Database):
         with self._query():
             reader = self._session.read.format("binaryFile").option("pathGlobFilter", "*.parquet")
             files = reader.option("recursiveFileLookup", True).load(self._folder).inputFiles()
-        inside = re.escape(str(self._folder).rstrip("/").rsplit("://", 1)[-1])
+        inside = re.escape(normpath(str(self._folder).rsplit("://", 1)[-1]).lstrip("./"))
         found = (re.match(f"(.*?{inside}/)([^/]+)", unquote(file)) for file in files)
         return {PARQUET_SUFFIX.sub("", match[2]): match[0] for match in found if match}
+
+    def _refuse_delta(self, path: str) -> None:
+        """Read as plain Parquet, a Delta table would show its deleted and replaced rows too."""
+        from pyspark.errors import AnalysisException
+
+        logs = [f"{path}/_delta_log/*"] * 2  # for a single pattern, Spark logs a stack trace
+        with suppress(AnalysisException):
+            if self._session.read.format("binaryFile").load(logs).inputFiles():
+                raise SaplensError(f"{path} is a Delta table. Name its database with --schema.")
 
     @contextmanager
     def _query(self) -> Iterator[None]:
