@@ -32,6 +32,7 @@ def changes_sheet(comparison: Comparison) -> Sheet:
         rows,
         note=comparison.headline,
         warning=" ".join(comparison.notes),
+        leads=True,
     )
 
 

@@ -33,7 +33,7 @@ COLUMNS = (
 def validation_sheet(verdicts: Sequence[Verdict]) -> Sheet:
     rows = [_row(verdict) for verdict in gravest_first(verdicts)]
     title = "How the data met its Great Expectations suites"
-    return Sheet("Validation", title, COLUMNS, rows, note=headline(verdicts), frozen=3)
+    return Sheet("Validation", title, COLUMNS, rows, note=headline(verdicts), frozen=3, leads=True)
 
 
 def _row(verdict: Verdict) -> Row:

@@ -31,6 +31,7 @@ def profile_sheets(run: Run, extra: Sequence[Sheet | Page] = ()) -> list[Sheet |
         *extra,
         metadata_sheet([_with_every_column(table) for table in run.tables]),
     ]
+    sheets.sort(key=lambda sheet: not (isinstance(sheet, Sheet) and sheet.leads))
     sheets.append(legend_page(sheets))
     sheets.insert(0, overview_page(run, sheets))
     if any(table.sampled for table in run.tables):

@@ -85,6 +85,7 @@ class Sheet:
     charts: Sequence[Chart] = ()
     range_name: str = ""  # a name for formulas, covering the rows from column `range_start` on
     range_start: int = 0
+    leads: bool = False  # news, which stands right after the Overview
 
 
 @dataclass(frozen=True)
