@@ -135,7 +135,7 @@ def test_a_database_restart_mid_table(postgres, slow_table, tmp_path, monkeypatc
     monkeypatch.setenv("ERP", slow_table)
     settings = write_settings(tmp_path, source="${ERP}", tables=["ZA", "ZB"])
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(settings)
+        running = pool.submit(saplens.run, settings)
         stop_mid_table(postgres, slow_table, running)
         postgres.start()
     assert [table.rows for table in running.result().run.tables] == [3, 1000]
