@@ -102,8 +102,8 @@ def demo(demo_profile, demo_tables, tmp_path_factory):
     )
     export = saplens.export_dbt(out=out, run=demo_profile.run, client=100)
     assert export.warnings == (
-        "BSEG: WRBTR will be NULL in rows whose currency is unknown, as the row that holds it is"
-        " missing. See the Relationships sheet.",
+        "BSEG: WRBTR will be NULL in rows whose header or company code is missing or names no"
+        " currency. See the Relationships sheet.",
     )
     twice = {name: pa.concat_tables([demo_tables[name]] * 2) for name in ("BKPF", "T001", "TCURX")}
     twice["BKPF"] = twice["BKPF"].filter(pc.field("BELNR") != lost_document(demo_tables))

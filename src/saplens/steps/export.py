@@ -95,8 +95,8 @@ def _doubts_about_amounts(table: TableDesign) -> Iterator[str]:
     shifted = [each for each in table.kept if each.target.currency]
     if orphaned := [each.field for each in shifted if _has_orphans(each)]:
         yield (
-            f"{table.profile.name}: {listed(orphaned)} will be NULL in rows whose currency is"
-            " unknown, as the row that holds it is missing. See the Relationships sheet."
+            f"{table.profile.name}: {listed(orphaned)} will be NULL in rows whose header or"
+            " company code is missing or names no currency. See the Relationships sheet."
         )
     if table.profile.amounts == "unknown" and shifted:
         yield (

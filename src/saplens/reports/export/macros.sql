@@ -83,13 +83,13 @@
 
 {# SAP stores the digits of the currency's smallest unit, whatever the field's own places are:
    12.50 is 1,250 yen. A currency without a row in TCURX has two places.
-   `parent` is the currency's field and alias where another table holds it. Without that table's
-   row, 12.50 could be euros or yen, so the amount is NULL unless it is zero. #}
+   `parent` is the currency's field and alias where another table holds it. Without a currency
+   there, 12.50 could be euros or yen, so the amount is NULL unless it is zero. #}
 {% macro sap_amount(name, type, places, tcurx, parent=[], extra_places=0) -%}
     {%- if var('sap_shift_amounts', true) -%}
     {%- set stored = sap_number(name, 'decimal(38, ' ~ (places + extra_places) ~ ')') -%}
     {%- set usual -%}
-        {%- if parent %}case when {{ sap_field(*parent) }} is not null or {{ stored }} = 0 then 2 end
+        {%- if parent %}case when rtrim({{ sap_key(*parent) }}) <> '' or {{ stored }} = 0 then 2 end
         {%- else %}2{% endif -%}
     {%- endset -%}
     cast({{ stored }} * case coalesce({{ tcurx }}.places, {{ usual }})
