@@ -16,7 +16,7 @@ from saplens.cli.parameters import (
 )
 from saplens.cli.printing import print_table
 from saplens.errors import SaplensError
-from saplens.reports.csv_text import as_csv
+from saplens.reports.csv_text import as_csv, write_csv
 from saplens.settings import Options
 
 commands = typer.Typer()
@@ -106,7 +106,7 @@ def describe(
 ) -> None:
     """Show a table's fields, keys, lookups and fixed values."""
     from saplens.reports.description import DescribedField
-    from saplens.reports.workbook.writing import replacing, write_sheets
+    from saplens.reports.workbook.writing import write_sheets
     from saplens.steps.scope import describe_table
     from saplens.steps.search import Lookup
 
@@ -116,9 +116,7 @@ def describe(
     if output and output.suffix.lower() == ".xlsx":
         typer.echo(write_sheets(output, [description.sheet]))
     elif output:
-        with replacing(output) as file:  # without its mark, Excel misreads UTF-8
-            file.write(as_csv(description.fields, DescribedField).encode("utf-8-sig"))
-        typer.echo(output)
+        typer.echo(write_csv(output, as_csv(description.fields, DescribedField)))
     elif form == "csv":
         typer.echo(as_csv(description.fields, DescribedField), nl=False)
     else:

@@ -1,16 +1,10 @@
 """Foreign keys as DD08L and DD05S store them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from saplens.dictionary.reader import Dictionary
-
-NAMES_PER_QUERY = 900  # Oracle's IN lists hold 1,000
+from saplens.dictionary.reader import TABLES_PER_QUERY, Dictionary
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +65,6 @@ def _rows(
         return
     chosen = select(table).where(*(table.c[field] == value for field, value in equal.items()))
     names = sorted(among)
-    for start in range(0, len(names), NAMES_PER_QUERY):
-        some = names[start : start + NAMES_PER_QUERY]
+    for start in range(0, len(names), TABLES_PER_QUERY):
+        some = names[start : start + TABLES_PER_QUERY]
         yield from dictionary.rows(chosen.where(table.c[column].in_(some)))

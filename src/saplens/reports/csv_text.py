@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterable
 from dataclasses import astuple, fields
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 FORMULA_SIGNS = "=+-@\t\r"
@@ -11,11 +13,28 @@ FORMULA_SIGNS = "=+-@\t\r"
 
 def as_csv(records: Iterable[Any], kind: type[Any]) -> str:
     """Dataclasses of one kind, under the names of its fields."""
+    return csv_text([[each.name for each in fields(kind)], *map(astuple, records)])
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(each.name for each in fields(kind))
-    writer.writerows(map(no_formula, astuple(record)) for record in records)
+    lines = ([spelled(no_formula(cell)) for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()
+
+
+def write_csv(path: Path, text: str) -> Path:
+    from saplens.reports.workbook.writing import replacing
+
+    with replacing(path) as file:
+        file.write(text.encode("utf-8-sig"))  # without its mark, Excel misreads UTF-8
+    return path
+
+
+def spelled(cell: object) -> str:
+    if isinstance(cell, Decimal):
+        return format(cell, "f")
+    return "" if cell is None else str(cell)
 
 
 def no_formula(value: object) -> object:

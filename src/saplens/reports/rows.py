@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from saplens.reports.csv_text import no_formula
+from saplens.reports.csv_text import csv_text, spelled, write_csv
 from saplens.reports.load_design import group_name, grouping
 from saplens.reports.workbook import Column, Row, Sheet, write_sheets
-from saplens.reports.workbook.writing import replacing
 from saplens.results import TableProfile
 from saplens.wording import counted
 
@@ -44,7 +40,7 @@ class Extract:
         return replace(self, fields=names, rows=[[r[p] for p in places] for r in self.rows[:rows]])
 
     def texts(self) -> list[list[str]]:
-        return [list(map(_spelled, row)) for row in self.rows]
+        return [list(map(spelled, row)) for row in self.rows]
 
     def frame(self) -> pd.DataFrame:
         import pandas as pd
@@ -54,10 +50,7 @@ class Extract:
         return frame
 
     def csv(self) -> str:
-        text = io.StringIO()
-        lines = ([_spelled(no_formula(cell)) for cell in row] for row in (self.fields, *self.rows))
-        csv.writer(text, lineterminator="\n").writerows(lines)
-        return text.getvalue()
+        return csv_text([self.fields, *self.rows])
 
     def write(self, path: Path) -> Path:
         if path.suffix.lower() == ".xlsx":
@@ -65,9 +58,7 @@ class Extract:
             columns = [Column(field) for field in self.fields]
             sheet = Sheet(self.table.name, title, columns, self.rows, note=self.extent)
             return write_sheets(path, [sheet])
-        with replacing(path) as file:  # without its mark, Excel misreads UTF-8
-            file.write(self.csv().encode("utf-8-sig"))
-        return path
+        return write_csv(path, self.csv())
 
 
 def groups_extract(table: TableProfile) -> Extract:
@@ -78,9 +69,3 @@ def groups_extract(table: TableProfile) -> Extract:
     )
     headers = ("Field", "Business Name", *(group_name(group.value) for group in table.groups))
     return Extract(table, headers, rows, len(rows), caption=f"Filled rows {grouping(table)}")
-
-
-def _spelled(cell: object) -> str:
-    if isinstance(cell, Decimal):
-        return format(cell, "f")
-    return "" if cell is None else str(cell)
