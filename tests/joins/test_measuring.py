@@ -4,7 +4,6 @@ import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
-from unittest.mock import patch
 
 import openpyxl
 import pyarrow as pa
@@ -15,7 +14,6 @@ from hypothesis import strategies as st
 import saplens
 from saplens.demo import PLANTED, generate
 from saplens.errors import AccessError, PassingError
-from saplens.profiling.joins import small
 from saplens.profiling.joins.findings import CHECKS
 from saplens.reports.diagram import mermaid
 from saplens.reports.summary import problem_lines
@@ -97,8 +95,6 @@ def test_counts_agree_with_counting_by_hand(children, parents):
 
     tables = {"C": table(children), "P": table(parents)}
     (join,) = saplens.profile(tables, "C", joins="C(KIND,CODE)=P").run.joins
-    with patch.object(small, "MOST_ROWS", 0):
-        assert saplens.profile(tables, "C", joins="C(KIND,CODE)=P").run.joins == (join,)
     referring = [row for row in children if row[join.field == "CODE"]]
     by_parent = Counter(row for row in parents if None not in row)
     matched = Counter(row for row in referring if row in by_parent)

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import CTE, Numeric, Select, case, cast, exists, func, literal_column, select
 
 from saplens.profiling.joins.queries import ONE, Key, Link, Measured, records
-from saplens.profiling.joins.small import is_small, measure_small
 from saplens.profiling.summary import EXAMPLES
 from saplens.results import JoinCounts
 
@@ -15,8 +14,6 @@ OF_MATCHES = ("joined", "with_children", "multiplied", "most_children", "most_pa
 
 
 def measure(link: Link) -> Measured:
-    if is_small(link):
-        return measure_small(link)
     rows = _by_outcome(link)
 
     def figure(outcome: int, name: str = "total") -> int:
