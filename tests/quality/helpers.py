@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -6,13 +7,20 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saplens.quality.scorecard import with_scores
 from saplens.reports.workbook import HEADER_ROW
+from saplens.store.runs import RunStore
 
 FIRST_NIGHT = datetime(2025, 6, 30, 2, tzinfo=UTC)
 
 
 def night_of(number):
     return FIRST_NIGHT + timedelta(days=number)
+
+
+def store(run, out):
+    """Without the workbook, which takes most of a delivery's time."""
+    return RunStore(out).save(with_scores(run))
 
 
 def with_column(table, field, values):
@@ -54,7 +62,8 @@ def described(table, columns, **fields):
 
 
 def sheet_rows(workbook, name):
-    headers, *rows = openpyxl.load_workbook(workbook)[name].iter_rows(HEADER_ROW, values_only=True)
+    with closing(openpyxl.load_workbook(workbook, read_only=True)) as book:
+        headers, *rows = book[name].iter_rows(HEADER_ROW, values_only=True)
     return [dict(zip(headers, row, strict=True)) for row in rows if any(row)]
 
 

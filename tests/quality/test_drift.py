@@ -6,11 +6,15 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import csv
 
 import saplens
 from saplens.demo import generate
+from saplens.quality.comparison import compare
+from saplens.quality.scorecard import with_scores
+from saplens.results import Failure
 from saplens.steps.pipeline import deliver
-from tests.quality.helpers import described, only, overwrite
+from tests.quality.helpers import described, only, overwrite, store
 
 FIELDS = {
     "BELNR": "key CHAR 10",
@@ -160,7 +164,7 @@ def test_a_column_that_either_run_masks_shows_no_value(masked_in):
 def test_the_last_comparable_run_skips_glances_in_between(tmp_path):
     def run(tables, *names, **options):
         profile = saplens.profile(only(tables, "T001", "LFA1", "LFBK"), names, **options)
-        deliver(profile.run, tmp_path)
+        store(profile.run, tmp_path)
         return profile.run.id
 
     tonight = generate(night=1)
@@ -190,8 +194,6 @@ def test_a_damaged_run_is_passed_over(tmp_path, damaged):
 
 
 def test_scores_follow_their_formulas(demo_tables, demo_profile):
-    from saplens.quality.scorecard import with_scores
-
     score = {each.table: each for each in with_scores(demo_profile.run).scores}["VBAP"]
     items = demo_tables["VBAP"].to_pandas()
     filled = (items != " ") & (items != 0)
@@ -201,3 +203,59 @@ def test_scores_follow_their_formulas(demo_tables, demo_profile):
     )
     assert score.integrity == pytest.approx(1 - 7 / (4 * len(items)))  # four joins, seven orphans
     assert score.validity == 1
+
+
+def orders(rows):
+    """An export without SAP's names, which grows by a day's load every 20 rows."""
+    random, load = np.random.default_rng(0), np.arange(rows) // 20
+    days = [date(2024, 10, 1) + timedelta(int(number)) for number in load]
+    calendar = {"FY": "%Y", "FISCALWEEK": "W%V", "MONTH_NAME": "%b", "BOOKED": "%m/%Y"}
+    return {name: [f"{day:{form}}" for day in days] for name, form in calendar.items()} | {
+        "TERM": [f"{day.year}-Q{(day.month + 2) // 3}" for day in days],
+        "BATCH": [f"B{number:03}" for number in load],
+        "LOAD_ID": np.full(rows, load[-1]),
+        "PLANT": np.resize([1000, 1000, 2000], rows),
+        "SALES_PER_YEAR": random.lognormal(5, 1, rows).round(2),
+        "REMARK": [""] * rows,
+    }
+
+
+def exported(folder, columns):
+    csv.write_csv(pa.table(columns), folder / "ORDERS.csv")
+    return saplens.profile(folder).run
+
+
+def test_the_calendar_and_load_numbers_of_a_plain_export_move_on_quietly(tmp_path):
+    assert changes(exported(tmp_path, orders(1800)), exported(tmp_path, orders(1950))) == {}
+
+
+def test_a_plain_export_has_codes_and_measures_too(tmp_path):
+    later = orders(1800)
+    later["PLANT"][-1] = 3000
+    later["SALES_PER_YEAR"] *= 100 / 3  # which also turns exact numbers into floats
+    found = changes(exported(tmp_path, orders(1800)), exported(tmp_path, later))
+    assert found.pop(("PLANT", "new_codes")) == "New: 3000 (1 row)."
+    assert set(found) == {("SALES_PER_YEAR", "field_retyped"), ("SALES_PER_YEAR", "distribution")}
+
+
+def test_an_empty_column_of_a_text_file_may_start_filling_with_numbers(tmp_path):
+    empty = exported(tmp_path, orders(100))
+    filled = exported(tmp_path, orders(100) | {"REMARK": ["1.5", "2.5", *[""] * 98]})
+    assert filled.tables[0].column("REMARK").kind == "number"
+    [change] = compare(empty, filled, {("ORDERS", "REMARK")}).changes
+    assert change.kind == "dropped_column_fills"
+    assert list(changes(filled, empty)) == [("REMARK", "fill_rate")]
+
+
+def test_what_changed_while_a_table_could_not_be_read_is_reported(tmp_path):
+    def night(kinds):
+        return saplens.profile({name: pa.table({"KIND": kinds}) for name in "AB"}).run
+
+    first, second, third = night(["x"] * 50), night(["x"] * 50), night(["x"] * 49 + ["y"])
+    second = replace(second, tables=second.tables[:1], failures=(Failure("B", "Locked."),))
+    for run in (first, second, third):
+        store(run, tmp_path)
+    comparison = saplens.diff(out=tmp_path)
+    assert comparison.before == second.id
+    assert [change.place for change in comparison.changes] == ["A-KIND", "B-KIND"]
+    assert comparison.notes == (f"Compared with run {first.id}, which read them: B.",)

@@ -7,9 +7,9 @@ from saplens.demo import PLANTED, generate
 from saplens.errors import ExitCode
 from saplens.results import Outcome
 from saplens.steps.job import Job
-from saplens.steps.pipeline import deliver, profile_tables
+from saplens.steps.pipeline import profile_tables
 from saplens.steps.validation import validate_run
-from tests.quality.helpers import only
+from tests.quality.helpers import only, store
 
 FAULTY = sorted({fault.table for fault in PLANTED})
 # SAP allows these, so only a profile that was free of them can forbid them.
@@ -17,7 +17,7 @@ HABITS = {"stray_spaces", "rare_pattern", "fan_out"}
 
 
 def exported(tables, out, names=None):
-    deliver(saplens.profile(tables, names).run, out)
+    store(saplens.profile(tables, names).run, out)
     return saplens.export_gx(out=out)
 
 

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from decimal import Decimal
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import saplens
 from saplens.demo import generate
-from saplens.quality.scorecard import with_scores
 from saplens.steps.history import changes_since_last
 from saplens.steps.pipeline import deliver
 from saplens.store.runs import RunStore, new_run_id
 from tests.mapping.helpers import edit
-from tests.quality.helpers import night_of, overwrite, sheet_rows, with_column
+from tests.quality.helpers import night_of, overwrite, sheet_rows, store, with_column
 
 NIGHTS = 30
 
@@ -73,7 +73,6 @@ def retire_code(t):
 
 
 def shift_procedures(t):
-
     return {"VBAK": overwrite(t["VBAK"], "KALSM", slice(0, 600), "RVAB01")}
 
 
@@ -114,7 +113,7 @@ def month(tmp_path_factory):
         elif night == NIGHTS:
             deliver(run, out)
         else:
-            RunStore(out).save(with_scores(run))  # a workbook each night would triple the time
+            store(run, out)
     return out, comparisons
 
 
@@ -129,6 +128,7 @@ def test_a_night_reports_what_was_planted_and_nothing_else(month, night):
 
 def test_the_workbook_shows_the_changes_and_the_trend(month):
     workbook = RunStore(month[0]).folder() / "profile.xlsx"
+    assert openpyxl.load_workbook(workbook, read_only=True).sheetnames[1] == "Changes"
     [change] = sheet_rows(workbook, "Changes")
     assert (change["Table"], change["Field"], change["Change"]) == ("VBAK", "KALSM", "Distribution")
     scores = {row["Table"]: row for row in sheet_rows(workbook, "Scorecard")}

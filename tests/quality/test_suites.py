@@ -15,14 +15,13 @@ from saplens.demo import generate
 from saplens.errors import SaplensError
 from saplens.profiling.calendar import is_time
 from saplens.quality.gx import formats
-from saplens.steps.pipeline import deliver
-from tests.quality.helpers import add_expectations, expect, only, read_suite, suite_file
+from tests.quality.helpers import add_expectations, expect, only, read_suite, store, suite_file
 
 
 def export(out, night=0, rows=None, table="VBAK"):
     tables = only(generate(night=night, faults=False), table, "KNA1")
     tables[table] = tables[table][:rows]
-    deliver(saplens.profile(tables, table).run, out)
+    store(saplens.profile(tables, table).run, out)
     [suite] = saplens.export_gx(out=out)
     return suite
 
@@ -126,7 +125,7 @@ def test_a_suite_that_someone_wrote_first_is_added_to(tmp_path):
     ],
 )
 def test_a_broken_file_is_named_and_left_alone(tmp_path, content, said):
-    deliver(saplens.profile({"T": pa.table({"A": ["x"]})}).run, tmp_path)
+    store(saplens.profile({"T": pa.table({"A": ["x"]})}).run, tmp_path)
     [exported] = saplens.export_gx(out=tmp_path)
     exported.path.write_text(content)
     with pytest.raises(SaplensError, match=said):
@@ -135,7 +134,7 @@ def test_a_broken_file_is_named_and_left_alone(tmp_path, content, said):
 
 
 def test_no_suite_holds_a_masked_value(tmp_path, demo_profile, demo_tables):
-    deliver(demo_profile.run, tmp_path)
+    store(demo_profile.run, tmp_path)
     text = "".join(suite.path.read_text() for suite in saplens.export_gx(out=tmp_path))
     masked = [column for column in demo_profile.run.columns if column.masked]
     values = {v for c in masked for v in demo_tables[c.table][c.field].unique().to_pylist()}

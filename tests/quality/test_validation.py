@@ -10,8 +10,15 @@ import pytest
 import saplens
 from saplens.errors import ExitCode, SaplensError
 from saplens.results import Outcome
-from saplens.steps.pipeline import deliver
-from tests.quality.helpers import add_expectations, described, expect, query, sheet_rows, suite_file
+from tests.quality.helpers import (
+    add_expectations,
+    described,
+    expect,
+    query,
+    sheet_rows,
+    store,
+    suite_file,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl's
 
@@ -34,7 +41,7 @@ def people(**changed):
 
 @pytest.fixture
 def out(tmp_path):
-    deliver(saplens.profile(people()).run, tmp_path / "out")
+    store(saplens.profile(people()).run, tmp_path / "out")
     saplens.export_gx(out=tmp_path / "out")
     return tmp_path / "out"
 
@@ -147,11 +154,28 @@ def test_blanks_among_undeclared_numbers_pass_their_own_suite(tmp_path):
     amounts = ["", "1.5", "2.25", "3"] * 500
     rows = (f"{number},{amount}\n" for number, amount in enumerate(amounts))
     (table := tmp_path / "Z.csv").write_text("ID,AMOUNT\n" + "".join(rows))
-    deliver(saplens.profile(table).run, tmp_path)
+    store(saplens.profile(table).run, tmp_path)
     saplens.export_gx(out=tmp_path)
     assert saplens.validate(table, out=tmp_path).passed
     table.write_text(table.read_text().replace("2.25", ""))
     assert not saplens.validate(table, out=tmp_path).passed
+
+
+@pytest.mark.parametrize("amounts", [["1.5"] * 99 + ["n/a"], [""] * 100])
+def test_undeclared_numbers_that_turn_into_text_or_vanish_are_bad_data(tmp_path, amounts):
+    def written(amounts):
+        rows = (f"{number},{amount},{number}e-30\n" for number, amount in enumerate(amounts))
+        (tmp_path / "Z.csv").write_text("ID,AMOUNT,TINY\n" + "".join(rows))
+        return tmp_path / "Z.csv"
+
+    store(saplens.profile(written(["1.5"] * 100)).run, tmp_path)
+    saplens.export_gx(out=tmp_path)
+    verdicts = saplens.validate(written(amounts), out=tmp_path).run.validation
+    assert [(v.field, v.outcome) for v in verdicts if v.rule == "numeric"] == [
+        ("ID", "passed"),
+        ("AMOUNT", "failed"),
+        ("TINY", "passed"),
+    ]
 
 
 def test_counts_made_for_all_rows_are_not_held_against_a_filter(out):
@@ -163,7 +187,7 @@ def test_counts_made_for_all_rows_are_not_held_against_a_filter(out):
 def test_keys_repeat_across_the_batches_of_a_table_on_disk(tmp_path):
     numbers = pa.array(range(1, 1_200_000))
     unique = described("Z", {"A": numbers, "B": numbers}, A="key INT4 10", B="key INT4 10")
-    deliver(saplens.profile({**unique, "Z": unique["Z"][:1_000_000]}).run, tmp_path)
+    store(saplens.profile({**unique, "Z": unique["Z"][:1_000_000]}).run, tmp_path)
     saplens.export_gx(out=tmp_path)
     repeated = unique | {"Z": pa.concat_tables([unique["Z"], unique["Z"][6:7]])}
     verdicts = saplens.validate(repeated, out=tmp_path, memory="300MB").run.validation
@@ -182,7 +206,7 @@ def test_intervals_of_text_and_numbers_are_checked(tmp_path):
             "DD07L": pa.table(domains | {"DOMVALUE_L": ["A", "2"], "DOMVALUE_H": ["F", "10"]}),
         }
 
-    deliver(saplens.profile(tables("F", 10)).run, tmp_path)
+    store(saplens.profile(tables("F", 10)).run, tmp_path)
     saplens.export_gx(out=tmp_path)
     assert saplens.validate(tables("A", 2), out=tmp_path).passed
     verdicts = saplens.validate(tables("G", 11), out=tmp_path).run.validation

@@ -54,7 +54,7 @@ class Change:
         return f"{self.table}-{self.field}" if self.field else self.table
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Comparison:
     before: str  # a run's id; "" if there was none to compare with
     after: str
@@ -76,6 +76,9 @@ class Comparison:
         """Plain text, short enough for a notification."""
         lines = [f"{each.severity}: {each.place}: {each.message}" for each in self.changes]
         return "\n".join([self.headline, *shortened([*lines, *self.notes])])
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per change."""

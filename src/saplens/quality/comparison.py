@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from math import sqrt
 
+from saplens.conversion import Kind
 from saplens.definitions import fits
 from saplens.profiling.joins.findings import CHECKS as JOIN_CHECKS
 from saplens.profiling.joins.findings import FAN_OUT, join_findings
@@ -35,9 +36,8 @@ def compare(before: Run, after: Run, marked_drop: Collection[tuple[str, str]] = 
         alike.add(new.name)
         changes += [*_row_count(old, new, days), *_table_findings(old, new)]
         for pair in _column_pairs(old, new):
-            if pair[0].kind is pair[1].kind:
-                dropped = (new.name, pair[1].field) in marked_drop
-                changes += column_changes(ColumnPair(old, *pair, marked_drop=dropped))
+            dropped = (new.name, pair[1].field) in marked_drop
+            changes += column_changes(ColumnPair(old, *pair, marked_drop=dropped))
     changes += _join_findings(before, after, alike)
     notes = tuple(_notes(before, after, unlike))
     return Comparison(before.id, after.id, len(alike), gravest_first(changes), notes)
@@ -65,7 +65,7 @@ def _structure(old: TableProfile, new: TableProfile) -> Iterator[Change]:
         if not (was := earlier.pop(column.field, None)):
             message = f"New field of type {_type(column)}."
             yield Change(new.name, column.field, ChangeKind.FIELD_ADDED, Severity.WARNING, message)
-        elif bool(old.definition) == bool(new.definition) and _type(was) != _type(column):
+        elif _is_retyped(was, column):
             message = f"The type changed from {_type(was)} to {_type(column)}."
             yield Change(new.name, column.field, ChangeKind.FIELD_RETYPED, Severity.ERROR, message)
     for field in earlier:
@@ -76,6 +76,14 @@ def _structure(old: TableProfile, new: TableProfile) -> Iterator[Change]:
         keys = [", ".join(table.key) for table in (old.definition, new.definition)]
         message = f"The key changed from {keys[0]} to {keys[1]}."
         yield Change(new.name, "", ChangeKind.KEY_CHANGED, Severity.ERROR, message)
+
+
+def _is_retyped(old: ColumnProfile, new: ColumnProfile) -> bool:
+    if not old.definition and not new.definition:
+        # A text file's types are inferred, and a column without values passes for text.
+        is_known = all(each.filled or each.kind is not Kind.TEXT for each in (old, new))
+        return is_known and old.kind is not new.kind
+    return bool(old.definition and new.definition) and _type(old) != _type(new)
 
 
 def _type(column: ColumnProfile) -> str:

@@ -24,7 +24,7 @@ class ColumnPair:
 
     @property
     def shows_codes(self) -> bool:
-        return is_code(self.table, self.before) and not self.after.masked
+        return self.before.kind is self.after.kind and is_code(self.table, self.before)
 
 
 def column_changes(pair: ColumnPair) -> Iterator[Change]:
@@ -35,9 +35,11 @@ def column_changes(pair: ColumnPair) -> Iterator[Change]:
         yield from first_values(pair)
         return
     yield from fill_rate(pair)
-    if after.filled and before.values != after.values and pair.shows_codes:
+    if not after.filled or after.masked:
+        return
+    if before.values != after.values and pair.shows_codes:
         yield from codes(pair)
-    elif after.filled and is_measure(before) and not after.masked:
+    elif is_measure(before):
         yield from numbers(pair)
 
 

@@ -15,8 +15,15 @@ CALENDAR_NAME = re.compile(
     r"JAHR|MONAT|POPER|PERIO|PERBL|BUPER|LFGJA|LFMON|SPMON|SPWOC|KWEEK|RYEAR|FISCPER|FISCYEAR"
     r"|CAL(YEAR|MONTH|WEEK|QUARTER)|TSTMP|TIMESTAMP"
 )
+# The same outside SAP, with the numbers of loads: FISCAL_YEAR and RUN_NO, but not RUN_TYPE.
+PLAIN_CALENDAR_NAME = re.compile(
+    r"(YEAR|QUARTER|MONTH|WEEK|PERIOD|(^|_)(FY|YR|QTR|MON|DAY|BATCH|LOAD|RUN))"
+    r"(_?(ID|KEY|NAME|NO|NR|NUM|NUMBER))?$"
+)
 CALENDAR_VALUE = re.compile(
-    r"(19|20)\d\d([-./]?0?\d\d){0,2}([ T]?[\d:.]{6,})?|\d\d[./]\d\d[./]\d{4}"
+    r"(19|20)\d\d([-./]?0?\d\d){0,2}([ T]?[\d:.]{6,})?"  # 2025, 2025-06, 20250630120000
+    r"|(19|20)\d\d[- /]?[QW]\d\d?"  # 2025-Q2
+    r"|(Q?\d{1,3}[-./ ]){1,2}(19|20)\d\d"  # 30.06.2025, 06/2025
 )
 LONG_NUMBER = re.compile(r"\d{6,}")
 MOST_CODES = 200
@@ -34,10 +41,10 @@ def filled_values(column: ColumnProfile) -> dict[str, int]:
 
 def is_code(table: TableProfile, column: ColumnProfile) -> bool:
     """Whether the values come from a short, settled list, so that a new one is news."""
-    if column.kind not in (Kind.TEXT, Kind.DIGITS) or column.masked or not column.has_all_values:
-        return False
     field = column.definition or FieldDefinition(column.field)
-    if _is_calendar(field):
+    if column.masked or not column.has_all_values or _is_calendar(field):
+        return False
+    if column.kind not in (Kind.TEXT, Kind.DIGITS) and not _is_numeric_label(column):
         return False
     if field.fixed_values or field.datatype in CODE_TYPES:
         return True
@@ -51,10 +58,12 @@ def is_code(table: TableProfile, column: ColumnProfile) -> bool:
 def is_measure(column: ColumnProfile) -> bool:
     """Whether the column holds amounts or quantities, rather than running numbers or times."""
     field = column.definition or FieldDefinition(column.field)
-    if not column.numbers or column.masked or field.key or _is_calendar(field):
+    if not column.numbers or column.masked or field.key:
         return False
     if field.datatype in ("CURR", "QUAN"):
         return True
+    if _is_calendar(field) and float(column.numbers.sum).is_integer():  # unlike SALES_PER_YEAR
+        return False
     quantiles = column.numbers.p05, column.numbers.p95, column.minimum or "", column.maximum or ""
     if all(CALENDAR_VALUE.fullmatch(value.partition(".")[0]) for value in quantiles[:2]):
         return False
@@ -63,7 +72,20 @@ def is_measure(column: ColumnProfile) -> bool:
 
 def _is_calendar(field: FieldDefinition) -> bool:
     names = f"{field.name} {field.element} {field.domain}"
-    return field.datatype == "ACCP" or bool(CALENDAR_NAME.search(names))
+    named = CALENDAR_NAME.search(names) or PLAIN_CALENDAR_NAME.search(field.name)
+    return field.datatype == "ACCP" or bool(named)
+
+
+def _is_numeric_label(column: ColumnProfile) -> bool:
+    """Without a dictionary, plants 1000 and 2000 are read as numbers: of one width, far apart."""
+    if column.definition or column.kind is not Kind.NUMBER:
+        return False
+    values = filled_values(column)
+    widths = set(map(len, values))
+    if len(widths) != 1 or min(widths) < 3 or not all(map(str.isdecimal, values)):
+        return False
+    numbers = list(map(int, values))
+    return len(numbers) == 1 or max(numbers) - min(numbers) > 2 * len(numbers)
 
 
 def _is_counter(field: FieldDefinition) -> bool:

@@ -59,8 +59,8 @@ def number_shift(before: ColumnProfile, after: ColumnProfile) -> Move | None:
         # A median of few values jumps when one row is added, so their exact shares decide.
         if not _cumulative_shares_differ(before, after):
             return None
-        moves = [move for move, _ in _moves(before.numbers, after.numbers, sizes)]
-        return next(filter(_is_large, moves), moves[-1])
+        moves = _moves(before.numbers, after.numbers, sizes)
+        return next((move for move, _ in moves if _is_large(move)), None)
     for move, error in _moves(before.numbers, after.numbers, sizes):
         if _is_large(move) and abs(move.after - move.before) > STANDARD_ERRORS * error:
             return move

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +23,7 @@ from saplens.settings import DEFAULT_OUT
 from saplens.steps.decisions import dropped_columns
 from saplens.steps.search import as_frame
 from saplens.store.runs import LATEST, RunStore
+from saplens.wording import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,5 +178,29 @@ def _changes(run: Run, store: RunStore, earlier: list[Past], notes: list[str]) -
         marked_drop = dropped_columns(store.out)
     except SaplensError as error:
         marked_drop, notes = frozenset(), [*notes, f"Columns marked drop went unwatched. {error}"]
+    before, borrowed = _with_last_profiles(before, run, store, earlier)
     comparison = compare(before, run, marked_drop)
-    return replace(comparison, notes=(*comparison.notes, *notes))
+    return replace(comparison, notes=(*comparison.notes, *borrowed, *notes))
+
+
+def _with_last_profiles(
+    before: Run, run: Run, store: RunStore, earlier: list[Past]
+) -> tuple[Run, list[str]]:
+    """What changes while a table cannot be read would otherwise never be reported."""
+    failed = {failure.table for failure in before.failures}
+    notes = []
+    for past in reversed(earlier):
+        names = {s.table for s in run.scores if s.table in failed and past.alike(s)}
+        if not names:
+            continue
+        with suppress(SaplensError):  # an older run may do; else the comparison has a note
+            older = store.load(past.run.id)
+            before = replace(
+                before,
+                tables=(*before.tables, *(t for t in older.tables if t.name in names)),
+                joins=(*before.joins, *(join for join in older.joins if join.child in names)),
+                failures=tuple(each for each in before.failures if each.table not in names),
+            )
+            failed -= names
+            notes.append(f"Compared with run {older.id}, which read them: {listed(sorted(names))}.")
+    return before, notes

@@ -21,6 +21,7 @@ from saplens.steps.job import Job
 from saplens.steps.pipeline import deliver, profile_tables
 from saplens.steps.search import as_frame
 from saplens.store.staging import discard, staged
+from saplens.wording import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +90,10 @@ def validate_tables(job: Job, patterns: Sequence[str] | None, out: Path, docs: b
         missing = [_missing_table(path) for name, path in paths.items() if name not in present]
     tables = job.select(patterns) if patterns else []
     if not any(suite_name(table) in paths for table in tables):
-        raise SaplensError(f"None of these tables has a suite in {suites_folder(out)}.")
+        raise SaplensError(
+            f"{suites_folder(out)} has no suite for {listed(tables) if tables else 'this source'}."
+            f" It has suites for {listed(list(paths))}."
+        )
     run = validate_run(job, replace(profile_tables(job, tables), validation=tuple(missing)), out)
     workbook = deliver(run, out)
     return Validation(run, workbook, write_data_docs(run, out) if docs else None)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from saplens.quality.gx.suites import Entry
@@ -14,7 +14,7 @@ LONGEST_TEXT = 300
 COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 QUERY_KEYS = ("unexpected_rows_query", "base_query")
 ABOUT_COLUMNS = re.compile("expect_table_column|expect_column_to_exist")
-OBSERVES_A_COUNT = re.compile("row_count|unique_value_count|proportion_of")
+OBSERVES_NO_VALUE = re.compile("row_count|unique_value_count|proportion_of|of_type|in_type_list")
 # DuckDB raises these before it reads a row, so they cannot quote one.
 ERROR_WITHOUT_DATA = re.compile(r"(Parser|Binder|Catalog) Error")
 ERROR_NAME = re.compile(r"\b(?:[A-Z][a-z]+ )*[A-Z][a-z]+ Error\b|^\w+Error\b")
@@ -49,13 +49,8 @@ class Disclosure:
         shows_values = bool(columns_of(entry)) and not self._touches_masked(entry)
         examples = dict.fromkeys(map(_spelled, result.examples)) if shows_values else {}
         is_query = entry.type == "unexpected_rows_expectation"
-        return Verdict(
-            self.table,
-            entry.field or ", ".join(columns_of(entry)),
-            entry.type,
-            self._description(entry),
-            Outcome.FAILED if entry.is_critical else Outcome.WARNED,
-            entry.rule,
+        return replace(
+            self.without_result(entry, Outcome.FAILED if entry.is_critical else Outcome.WARNED),
             unexpected=int(result.observed) if is_query else _unexpected_rows(result),
             detail="" if is_query else _observed(entry, result, shows_values),
             examples=tuple(examples)[:EXAMPLES],
@@ -124,7 +119,7 @@ def _observed(entry: Entry, result: Result, shows_values: bool) -> str:
         if missing := [field for field in wanted if field not in found]:
             return f"Missing: {listed(missing)}."
         return f"Also there: {listed([field for field in found if field not in wanted])}."
-    harmless = ABOUT_COLUMNS.match(entry.type) or OBSERVES_A_COUNT.search(entry.type)
+    harmless = ABOUT_COLUMNS.match(entry.type) or OBSERVES_NO_VALUE.search(entry.type)
     if result.observed is None or not (shows_values or harmless):
         return ""
     observed = result.observed

@@ -26,7 +26,9 @@ LEAST_ROWS_FOR_HABIT = 500
 LONGEST_LIST = 1000
 FLOAT_DIGITS = 15  # Great Expectations holds bounds as floats
 # These hold only for the rows that the suite was made from, not for another filter or sample.
-SCOPED_RULES = ("row_count", "filled", "not_null")
+SCOPED_RULES = ("row_count", "filled", "not_null", "numeric")
+# As SQL databases and pandas spell them.
+NUMBER_TYPES = ("INTEGER", "BIGINT", "NUMERIC", "DOUBLE PRECISION", "REAL", "int64", "float64")
 FORMATS = {
     "invalid_date": (DATE, "is a real date, or initial"),
     "invalid_time": (TIME, "is a real time of day"),
@@ -158,6 +160,10 @@ def _fill_rules(column: ColumnProfile) -> Iterator[Rule]:
     if least >= LEAST_FILL and not _must_be_number(column):
         text = f"is not NULL in at least {least:.1%} of the rows"
         yield _rule("not_null", column, NOT_NULL, text, mostly=least)
+        if column.numbers and not column.definition:
+            # In a text file, a word among the numbers or the loss of them all makes it text.
+            kind = "expect_column_values_to_be_in_type_list"
+            yield _rule("numeric", column, kind, "holds numbers", type_list=list(NUMBER_TYPES))
 
 
 def _stored_rows(column: ColumnProfile) -> tuple[int, int]:
