@@ -110,3 +110,10 @@ def test_a_console_that_lacks_a_letter_does_not_fail_the_run(
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     pq.write_table(ONE_ROW, tmp_path / "T.parquet")
     assert saplens_command("profile", tmp_path, "--out", tmp_path / "日本").returncode == 0
+
+
+def test_yen_in_lower_case_are_shifted_too():
+    dictionary = dd03l("T", A="CURR 13 2 W", W="CUKY 5")
+    dictionary["TCURX"] = pa.table({"CURRKEY": ["JPY"], "CURRDEC": [0]})
+    table = pa.table({"A": [Decimal("12.50")], "W": ["jpy"]})
+    assert list(saplens.profile({"T": table}, dictionary=dictionary).totals.total) == [1250]

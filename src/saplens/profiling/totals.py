@@ -37,6 +37,7 @@ class Money:
         """The power of ten from the value at hand to the real amount; None if it is unknown."""
         if amount.datatype != "CURR" or self.form == "displayed" or not currency:
             return 0
+        currency = currency.upper()
         if not self.currency_decimals and currency in SELDOM_TWO_DECIMALS:
             return None
         shift = amount.decimals - self.currency_decimals.get(currency, USUAL_DECIMALS)

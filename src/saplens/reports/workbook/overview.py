@@ -55,20 +55,16 @@ def _facts(run: Run) -> Iterator[Row]:
     yield "Profiled", f"{run.started:%Y-%m-%d %H:%M %Z}".strip() + f" (run {run.id})"
     yield "Source", run.source
     yield "Dictionary", f"{run.dictionary}, texts in {run.language}" if run.dictionary else "None"
-    clients = sorted({client for table in run.tables for client in table.clients.values})
+    clients = sorted({client for table in run.tables for client in table.clients.values} - {""})
     if run.client:
         yield "Client", f"{run.client} only"
     elif len(clients) > 1:
-        yield "Clients", f"{_listed(clients)}. The figures cover all of them together."
+        yield "Clients", f"{', '.join(clients)}. The figures cover all of them together."
     elif clients:
-        yield "Client", _listed(clients)
+        yield "Client", clients[0]
     yield "Rows", _coverage(run)
     for note in run.notes:
         yield "Note", note
-
-
-def _listed(values: Sequence[str]) -> str:
-    return ", ".join(value or "blank" for value in values)
 
 
 def _coverage(run: Run) -> str:
