@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
+from numbers import Integral
 from typing import Any, Literal, Self, get_args, get_origin
 
 from saplens.errors import SaplensError, closest
@@ -66,8 +67,8 @@ class Options:
         for each in fields(self):
             self._check_choice(each.name, each.type)
         for name in ("sample", "timeout", "connections", "max_rows"):
-            if (number := getattr(self, name)) is not None and number < 1:
-                raise SaplensError(f"{flag(name)} must be at least 1, not {number}.")
+            if (number := getattr(self, name)) is not None and not _is_positive(number):
+                raise SaplensError(f"{flag(name)} must be a number of at least 1, not {number!r}.")
         if self.client is not None and not re.fullmatch(r"[0-9]{3}", self.client):
             raise SaplensError(f"A client has three digits, such as 100, not {self.client!r}.")
         size_in_bytes(self.memory)
@@ -120,6 +121,10 @@ class Redo(Enum):
         if resume and fresh:
             raise SaplensError("Choose --resume or --fresh: one keeps what the other redoes.")
         return cls.MISSING if resume else cls.ALL if fresh else cls.CHANGED
+
+
+def _is_positive(number: object) -> bool:
+    return isinstance(number, Integral) and int(number) >= 1
 
 
 def flag(name: str) -> str:
