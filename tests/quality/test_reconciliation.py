@@ -1,3 +1,4 @@
+from datetime import datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -72,6 +73,22 @@ def test_one_lost_row_is_told_by_count_and_total(source, clean):
     found = differences(source, clean | {"VBAK": clean["VBAK"][1:]})
     assert set(found) == {"VBAK row_count", "VBAK-NETWR total"}
     assert found["VBAK-NETWR total"].endswith(f"({-clean['VBAK']['NETWR'][0].as_py():+,}).")
+
+
+@pytest.mark.parametrize(
+    ("original", "copy", "said"),
+    [
+        ([datetime(2025, 6, 30, 8)], [datetime(2025, 6, 30, 10)], "1 difference"),
+        ([datetime(2025, 6, 30, 8)], [datetime(2025, 6, 30, 8)], "No differences"),
+        ([10, -10], [1000, -1000], "Minimum: -10 in the source, -1,000 in the replica"),
+        ([Decimal("0.10"), Decimal("0.20")], [0.1, 0.2], "No differences"),
+        (["007", "100"], [7, 100], "without the leading zeros"),
+        (["7", "100"], [7, 100], "compared by counts alone: T-A"),
+    ],
+)
+def test_time_stamps_and_numbers_are_compared_without_a_dictionary(original, copy, said):
+    runs = [saplens.profile({"T": pa.table({"A": values})}) for values in (original, copy)]
+    assert said in saplens.diff(*runs, reconcile=True).summary()
 
 
 def test_a_sample_cannot_be_reconciled(source, clean):

@@ -100,6 +100,15 @@ def test_data_docs_show_values_as_text_and_fetch_no_logo(out):
     assert not page.exists()
 
 
+def test_a_plan_builds_data_docs_on_request(tmp_path):
+    (tmp_path / "Z.csv").write_text("KIND\nA\nB\n")
+    (settings := tmp_path / "saplens.toml").write_text('source = "Z.csv"\ndata_docs = true')
+    assert saplens.run(settings).exit_code is ExitCode.OK  # there is no suite yet
+    saplens.export_gx(out=tmp_path / "saplens-out")
+    assert saplens.run(settings).exit_code is ExitCode.OK
+    assert (tmp_path / "saplens-out/data-docs/index.html").exists()
+
+
 def test_an_expectation_that_cannot_run_is_no_bad_data_and_spares_the_others(out):
     sound = expect("column_values_to_match_regex", column="ID", regex="[0-9]")
     validation, verdicts = own_verdicts(

@@ -1,5 +1,6 @@
 """Whether a replica holds what its source holds, by counts and control totals. No tolerance."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from math import isclose
@@ -54,9 +55,8 @@ def _table_differences(source: TableProfile, replica: TableProfile) -> Iterator[
     if source.rows != replica.rows:
         message = _both("Rows", source.rows, replica.rows)
         yield Change(source.name, "", ChangeKind.ROW_COUNT, Severity.ERROR, message)
-    copies = {name_key(column.field): column for column in replica.columns}
-    for column in source.columns:
-        if not (copy := copies.get(name_key(column.field))):
+    for column, copy in _with_copies(source, replica):
+        if not copy:
             found = [(ChangeKind.FIELD_DROPPED, "The replica lacks this field.")]
         elif source.rows != replica.rows:  # every count differs then, and only totals add news
             found = list(_totals(column, copy))
@@ -64,6 +64,13 @@ def _table_differences(source: TableProfile, replica: TableProfile) -> Iterator[
             found = [*_totals(column, copy)] or [*_contents(column, copy)][:1]
         for kind, message in found:
             yield Change(source.name, column.field, kind, Severity.ERROR, message)
+
+
+def _with_copies(
+    source: TableProfile, replica: TableProfile
+) -> list[tuple[ColumnProfile, ColumnProfile | None]]:
+    copies = {name_key(column.field): column for column in replica.columns}
+    return [(column, copies.get(name_key(column.field))) for column in source.columns]
 
 
 def _totals(source: ColumnProfile, replica: ColumnProfile) -> Iterator[Difference]:
@@ -94,8 +101,39 @@ def _contents(source: ColumnProfile, replica: ColumnProfile) -> Iterator[Differe
         characters = [round(c.lengths.mean * c.filled) for c in (source, replica) if c.lengths]
         if characters[0] != characters[1]:
             yield ChangeKind.VALUES, _both("Characters", *characters)
-    if source.masked or replica.masked or not (source.kind.is_text and replica.kind.is_text):
+    if not source.masked and not replica.masked and source.filled:
+        yield from _values(source, replica)
+
+
+def _values(source: ColumnProfile, replica: ColumnProfile) -> Iterator[Difference]:
+    if source.numbers and replica.numbers:
+        yield from _number_ranges(source, replica)
+    elif _is_alike(source, replica):
+        yield from _spelled_values(source, replica)
+    elif replica.numbers and re.fullmatch(r"0\d+", source.minimum or ""):
+        yield ChangeKind.FIELD_RETYPED, "The replica holds numbers, without the leading zeros."
+
+
+def _is_alike(source: ColumnProfile, replica: ColumnProfile) -> bool:
+    """Without a dictionary, one side may hold as text what the other holds as numbers."""
+    both_text = source.kind.is_text and replica.kind.is_text
+    return both_text or source.kind is replica.kind or bool(source.numbers and replica.numbers)
+
+
+def _number_ranges(source: ColumnProfile, replica: ColumnProfile) -> Iterator[Difference]:
+    """A sum hides errors that cancel out. NULL for zero may move an end of the range, though."""
+    if source.nulls != replica.nulls:
         return
+    for end, *pair in (
+        ("Minimum", source.minimum, replica.minimum),
+        ("Maximum", source.maximum, replica.maximum),
+    ):
+        one, other = (Decimal(each or 0) for each in pair)
+        if not isclose(one, other, rel_tol=1e-12):
+            yield ChangeKind.VALUES, _both(end, one, other)
+
+
+def _spelled_values(source: ColumnProfile, replica: ColumnProfile) -> Iterator[Difference]:
     if source.has_all_values and replica.has_all_values:
         old, new = filled_values(source), filled_values(replica)
         if differing := [value for value in old | new if old.get(value) != new.get(value)]:
@@ -119,6 +157,14 @@ def _notes(
         yield f"The client, filter or dictionary differs between the runs: {listed(unlike)}."
     if left := [table.name for table in source.tables if not asked_for(replica, table.name)]:
         yield f"Not compared, as the replica's run did not ask for them: {listed(left)}."
+    mixed = [
+        f"{column.table}-{column.field}"
+        for pair in pairs
+        for column, copy in _with_copies(*pair)
+        if copy and column.filled and not _is_alike(column, copy)
+    ]
+    if mixed:
+        yield f"Of other types in the replica, so compared by counts alone: {listed(mixed)}."
     columns = [column for pair in pairs for table in pair for column in table.columns]
     if masked := sorted({f"{column.table}-{column.field}" for column in columns if column.masked}):
         yield f"Masked, so compared by counts alone: {listed(masked)}."

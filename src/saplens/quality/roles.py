@@ -62,7 +62,8 @@ def is_measure(column: ColumnProfile) -> bool:
         return False
     if field.datatype in ("CURR", "QUAN"):
         return True
-    if _is_calendar(field) and float(column.numbers.sum).is_integer():  # unlike SALES_PER_YEAR
+    has_fractions = not column.definition and not float(column.numbers.sum).is_integer()
+    if _is_calendar(field) and not has_fractions:  # as SALES_PER_YEAR has
         return False
     quantiles = column.numbers.p05, column.numbers.p95, column.minimum or "", column.maximum or ""
     if all(CALENDAR_VALUE.fullmatch(value.partition(".")[0]) for value in quantiles[:2]):

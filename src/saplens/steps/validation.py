@@ -99,7 +99,7 @@ def validate_tables(job: Job, patterns: Sequence[str] | None, out: Path, docs: b
     return Validation(run, workbook, write_data_docs(run, out) if docs else None)
 
 
-def validate_run(job: Job, run: Run, out: Path, docs: bool = False) -> Run:
+def validate_run(job: Job, run: Run, out: Path) -> Run:
     """The run with a verdict for each expectation on its tables. It reads no table again."""
     if not (paths := suite_paths(out)):
         return run
@@ -115,10 +115,7 @@ def validate_run(job: Job, run: Run, out: Path, docs: bool = False) -> Run:
     for failure in run.failures:
         if suite_name(failure.table) in paths:
             found.append(_whole_table(failure.table, Outcome.ERROR, failure.reason))
-    run = replace(run, validation=tuple(found))
-    if docs:
-        write_data_docs(run, out)
-    return run
+    return replace(run, validation=tuple(found))
 
 
 def write_data_docs(run: Run, out: Path) -> Path:

@@ -97,10 +97,6 @@ class Suite:
         return (self.stored.get("meta") or {}).get(OURS) or {}
 
     @property
-    def table(self) -> str:
-        return self._ours.get("table") or self.path.stem.upper()
-
-    @property
     def scope(self) -> str | None:
         return self._ours.get("scope")
 
