@@ -68,6 +68,7 @@ def test_a_slow_query_is_interrupted(tmp_path):
         ("oracle://u@ALIAS?wallet_password=s3cret&config_dir=/w", "oracle://u@ALIAS"),
         ("postgres://u@h/d?password=s3cret", "postgresql://u@h/d"),
         ("mssql:///?odbc_connect=DSN%3Dx%3BPWD%3Ds3cret", "mssql:///"),
+        ("postgresql://u@x:s3cret@h/d?sslpassword=a@b", "postgresql://u%40x@h/d"),
         ("hana://u:s3cret%40%2F@h:30015", "hana://u@h:30015"),
     ],
 )
@@ -80,7 +81,11 @@ def test_a_name_has_no_secret(url, name):
 
 @pytest.mark.parametrize(
     "url",
-    ["oracle://u:x@s3cret@h/d", "oracle://u:x@s3cret/y@h/d", "oracle://u:s3cret", "://s3cret"],
+    [
+        *(f"oracle://u:x@s3cret{rest}@h/d" for rest in ("", "/y", "?y", "/w#?y")),
+        "oracle://u:s3cret",
+        "://s3cret",
+    ],
 )
 def test_a_broken_url_is_not_repeated(url):
     with pytest.raises(SaplensError, match="%40") as raised:

@@ -38,7 +38,7 @@ class Address:
             raise SaplensError(BAD_URL) from None
         if url.get_backend_name() == "sqlite":
             return cls(url, f"sqlite:///{url.database or ''}")
-        if "@" in f"{url.host}{url.database}{list(url.query)}":  # the rest of a password
+        if _has_stray_at(text, url):
             raise SaplensError(BAD_URL)
         shown = {key: value for key, value in url.query.items() if key in SHOWN_PARAMETERS}
         name = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
@@ -54,7 +54,8 @@ class Address:
 
     @property
     def lacks_password(self) -> bool:
-        return bool(self.url.username) and not (self.url.password or "password" in self.url.query)
+        has_user = bool(self.url.username) or "user" in self.url.query
+        return has_user and not (self.url.password or "password" in self.url.query)
 
     @property
     def sqlite_file(self) -> Path | None:
@@ -74,3 +75,9 @@ class Address:
         for secret in sorted(spellings, key=len, reverse=True):
             text = text.replace(secret, HIDDEN)
         return text
+
+
+def _has_stray_at(text: str, url: URL) -> bool:
+    """An @ in a password would make the rest of it the host, to be looked up and shown."""
+    allowed = f"{url.username}@" if url.username is not None else ""
+    return text.count("@") > f"{allowed}{list(url.query.values())}".count("@")
