@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
-from hashlib import sha256
+from hashlib import scrypt, sha256
 from pathlib import Path
 
 from saplens import __version__
@@ -73,9 +73,16 @@ class _StoredTables:
         return None
 
 
+@cache
+def _slow_digest(condition: str) -> str:
+    """A filter may hold a masked value, and names and account numbers are easy to try."""
+    return scrypt(condition.encode(), salt=b"basis", n=2**14, r=8, p=1).hex()
+
+
 def _basis(job: Job, table: str, fingerprint: str | None) -> str:
     """A digest of all that a table's figures depend on, as far as that is known."""
-    options = asdict(replace(job.options, where=job.options.condition(table), filters={}))
+    condition = job.options.condition(table)
+    options = asdict(replace(job.options, where=condition and _slow_digest(condition), filters={}))
     inputs = (
         __version__,
         job.source.name,
