@@ -22,6 +22,7 @@ Value = str | int | float | Decimal | date | time | datetime
 OPEN_END = "99991231"
 PLAIN_NUMBER = r"^[-+]?([0-9]{1,38}\.?[0-9]{0,38}|\.[0-9]{1,38})$"
 SCIENTIFIC_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}$"
+ISO_INSTANT = r"^\d{4}-(0[1-9]|1[0-2])-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?$"
 FLOAT_WORD = r"(?i)^[-+]?(nan|inf|infinity)$"
 
 
@@ -118,7 +119,7 @@ class Conversion:
         if self.is_stored(raw.type):
             return raw
         if self.kind is Kind.TIMESTAMP:
-            return _null_if_blank(as_text(raw)).cast(pa.timestamp("us"))
+            return _timestamps(as_text(raw))
         return self._codes(raw) if self.kind.is_text else self._numbers(raw)
 
     def _codes(self, raw: pa.Array) -> pa.Array:
@@ -225,6 +226,15 @@ def _without_float_noise(floats: pa.Array, decimals: int) -> pa.Array:
         pc.abs(pc.subtract(floats, rounded)), pc.multiply(pc.abs(floats), tolerance)
     )
     return pc.if_else(noise, rounded, floats)
+
+
+def _timestamps(text: pa.Array) -> pa.Array:
+    """What is no instant, such as PostgreSQL's infinity, becomes null."""
+    with suppress(pa.ArrowInvalid):
+        return _null_if_blank(text).cast(pa.timestamp("us"))
+    text = pc.replace_substring_regex(text, r"(Z|\+00)$", "")
+    fits = pc.match_substring_regex(text, ISO_INSTANT)
+    return pc.if_else(fits, text, None).cast(pa.timestamp("us"))
 
 
 def _floats(text: pa.Array) -> pa.Array:

@@ -90,3 +90,22 @@ def test_only_counts_travel(postgres, monkeypatch):
     table = Place(url).table("BIG", in_place=True)
     assert (table.rows, table.column("A").distinct) == (40_000, 400)
     assert 500 <= sum(received) < 600
+    received.clear()
+    execute(url, "CREATE TABLE alike AS SELECT a % 100 a, b, b c FROM big")
+    table = Place(url).table("ALIKE", in_place=True)
+    assert [column.copy_of or "" for column in table.columns] == ["", "", "B"]
+    assert sum(received) < 400
+
+
+def test_an_infinite_timestamp_is_invalid_and_the_others_stay_instants(postgres):
+    url = postgres.new_database()
+    execute(
+        url,
+        """CREATE TABLE spans (until timestamptz, opens timetz);
+        INSERT INTO spans VALUES ('2024-01-01 10:00+02', '08:00+02'), ('infinity', NULL)""",
+    )
+    run = Place(url).run("SPANS")
+    until, opens = run.tables[0].columns
+    assert (until.kind, until.invalid, until.maximum) == ("timestamp", 1, "2024-01-01T08:00")
+    assert (opens.kind, opens.invalid) == ("text", 0)
+    assert_same(Place(url).run("SPANS", in_place=True), run)

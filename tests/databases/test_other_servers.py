@@ -88,6 +88,8 @@ def test_sql_server_counts_past_two_billion_and_tells_trailing_blanks_apart():
     _, _, counts, *_ = every_statement("mssql")
     sql = cursors.sql(sql_dialect("mssql+pyodbc"), counts, None)
     assert all(word in sql for word in ("COUNT_BIG(*)", "datalength(", "BIN2"))
+    sampled = cursors.sql(sql_dialect("mssql+pyodbc"), next(every_statement("mssql")), None)
+    assert "COUNT_BIG(CASE" in sampled
 
 
 def test_oracle_s_arrow_batches_keep_every_digit():

@@ -53,6 +53,7 @@ def loaded(**added):
 def tables():
     fields = dictionary(
         **dict.fromkeys(["ZREPLICA", "ZPLAIN", "ZFIVETRAN", "ZHVR", "ZSLT", "ZQLIK"], FIELDS),
+        ZTYPED="AUGDT DATS 8, XFLAG CHAR 1",
         USR02="*MANDT CLNT 3, *BNAME CHAR 12, PWDSALTEDHASH CHAR 255",
     ).to_pylist()
     dropped = {**fields[2], "FIELDNAME": "DROPPED", "KEYFLAG": "X"}
@@ -67,6 +68,9 @@ def tables():
         "zslt": loaded(IUUC_OPERAT_FLAG=[" ", "U", "D"]),
         "zqlik": loaded(header__change_seq=["1", "1", "2"], header__change_oper=list("BUD")),
         "orders": loaded(is_deleted=[True, False, False]),
+        "ztyped": pa.table(
+            {"augdt": [date(2024, 1, 2), date(2023, 1, 2), None], "xflag": [True, False, False]}
+        ),
         "zguids": pa.table({"GUID": [bytes([255, n]) for n in range(20)]}),
         "ztwins": pa.table({"SIDE": ["S", "H"] * 200}),
         "ZPLAIN": pa.table(
@@ -122,6 +126,27 @@ def test_a_filter_does_not_revive_an_old_version(place):
 def test_a_filter_speaks_of_sap_s_names_and_forms(place):
     where = "budat >= '20240102' AND /BIC/AMOUNT > 9 AND \"/bic/amount\" < 11"
     assert set(values(place.table("ZREPLICA", where=where), "NOTE")) == {"new", "back"}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "postgres"])
+def test_typed_dates_and_flags_are_filtered_as_sap_stores_them(kind, request):
+    expected = {
+        "AUGDT = '00000000'": 1,
+        "AUGDT <> '00000000' AND AUGDT < '20240101'": 1,
+        "AUGDT IN ('00000000', '2024-01-02')": 2,
+        "AUGDT LIKE '202%0102'": 2,
+        "SUBSTR(AUGDT, 1, 4) = '2024'": 1,
+        "AUGDT IS NULL": 1,
+        "XFLAG = 'X'": 1,
+        "XFLAG = ''": 2,
+        "XFLAG = TRUE": 1,
+    }
+    with placed(kind, {name: tables()[name] for name in ("dd03l", "ztyped")}, request) as place:
+        assert {where: place.table("ZTYPED", where=where).rows for where in expected} == expected
+
+
+def test_a_missing_date_is_the_initial_one(place):
+    assert place.table("ZTYPED", where="AUGDT = '00000000'").rows == 1
 
 
 def test_texts_in_a_filter_stay_texts(place):

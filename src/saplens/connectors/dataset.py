@@ -84,6 +84,10 @@ class Dataset(ABC):
         """Like `batches`, but a source that counts in place sends each combination once."""
         return (Tally(batch) for batch in self.batches(fields))
 
+    def equal_in_source(self, one: str, other: str) -> bool | None:
+        """Whether two fields of one kind agree in every row. None where only `tallies` can tell."""
+        return None
+
     @abstractmethod
     def relation(self, fields: Sequence[str]) -> FromClause:
         """Stored values to use in `query`, beside other tables of the same source.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Integer, Unicode, case, literal, literal_column
+from sqlalchemy import ColumnElement, Integer, Unicode, case, literal, literal_column, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.sql.functions import FunctionElement, count
 from sqlalchemy.types import NullType, TypeEngine
 
 Expression = ColumnElement[Any]
@@ -42,6 +42,12 @@ def _fill(element: _Filled, compiler: SQLCompiler, **keywords: Any) -> str:
     return compiler.post_process_text(template).format(*arguments)
 
 
+@compiles(count, "mssql")
+def _count_big(element: count, compiler: SQLCompiler, **keywords: Any) -> str:
+    """SQL Server's COUNT overflows at two billion rows."""
+    return f"COUNT_BIG{compiler.process(element.clause_expr, **keywords)}"
+
+
 def constant(text: str) -> Expression:
     """Our own text, written out: some databases cannot tell the type of a parameter in a CASE."""
     return literal(text, Unicode(), literal_execute=True)
@@ -73,7 +79,7 @@ DIGEST = Form(
     bigquery="TO_HEX(md5({0}))",
 )
 BLANKS = Form("('', ' ')", oracle="(' ')")  # Oracle's '' is NULL, and NOT IN (NULL) finds nothing
-ROWS = Form("COUNT(*)", BigInteger(), mssql="COUNT_BIG(*)")
+PART = Form("SUBSTR({0}, {1}, {2})", Unicode(), mssql="SUBSTRING({0}, {1}, {2})")
 WITHIN = Form(  # whether the text {0} has no other characters than those of {1}
     "(LTRIM({0}, {1}) = '')",
     oracle="(LTRIM({0}, {1}) IS NULL)",
@@ -96,6 +102,10 @@ TEXT_AS_NUMBER = Form(
     mariadb="CAST({0} AS DECIMAL(38, 14))",
     bigquery="SAFE_CAST({0} AS BIGNUMERIC)",
 )
+
+
+def as_flag(boolean: Expression) -> Expression:
+    return case((boolean == true(), constant("X")), (boolean.is_not(None), constant(" ")))
 
 
 def as_number(text: Expression) -> Expression:

@@ -3,18 +3,22 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import takewhile
 from operator import add
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from sqlalchemy import FromClause, Select, Unicode, case, func, literal, or_, select
 
+from saplens.connectors.conditions import Token
 from saplens.connectors.forms import (
     AS_TEXT,
     BLANKS,
     DIGEST,
-    ROWS,
+    PART,
     Expression,
     Form,
+    as_flag,
     as_number,
     constant,
     number,
@@ -27,9 +31,15 @@ Statement = Select[*tuple[Any, ...]]
 SHORT = b"short"  # in a column's metadata: it has no room for a date with separators
 MOST_HASHED_FIELDS = 40  # Oracle's texts hold 4,000 bytes
 EQUALITIES = {"=": "IN", "==": "IN", "<>": "NOT IN", "!=": "NOT IN"}
+INITIAL_DATE = "00000000"
+# Beside these, a typed column must become SAP's text. Otherwise it keeps the use of its index.
+FLAG_VALUES = ("X", " ", "")
+NEED_DIGITS = (INITIAL_DATE, "LIKE", "SUBSTR", "SUBSTRING", "LEFT")
 SEPARATORS = {Kind.DATE: ("-", 4), Kind.TIME: (":", 2)}  # and the digits before the first
-# A copy may hold 2024-12-31 as text. SAP's own databases don't, and need their indexes.
-WITHOUT = Form("REPLACE({0}, {1}, '')", oracle="{0}", hana="{0}", mssql="{0}")
+# A copy may hold 2024-12-31 or no date as text. SAP's own databases don't, and need their indexes.
+AS_IT_IS = dict.fromkeys(["oracle", "hana", "mssql"], "{0}")
+WITHOUT = Form("REPLACE({0}, {1}, '')", None, **AS_IT_IS)
+OR_INITIAL = Form("COALESCE(NULLIF(TRIM({0}), ''), {1})", None, **AS_IT_IS)
 
 
 class _Rows(NamedTuple):
@@ -87,7 +97,7 @@ def census(selection: Selection, table: FromClause) -> Statement:
     """The number of rows in each state, before any sample."""
     rows = _filtered(selection, table)
     states = rows.select(rows.state.label("c0")).subquery()
-    return select(states.c.c0, ROWS().label("c1")).group_by(states.c.c0)
+    return select(states.c.c0, func.count().label("c1")).group_by(states.c.c0)
 
 
 def _filtered(selection: Selection, table: FromClause) -> _Rows:
@@ -156,12 +166,12 @@ def _condition(selection: Selection, fields: Mapping[str, Expression]) -> Expres
     words: list[str] = []
     arguments: list[Expression] = []
     respelling = None  # for the texts that follow a field
-    for token in selection.condition:
+    for position, token in enumerate(selection.condition):
         if token.kind == "sql":
             words.append(token.value)
             continue
         if token.kind == "field":
-            column, respelling = _compared(selection, token.value, fields[token.value])
+            column, respelling = _compared(selection, position, fields[token.value])
             arguments.append(column)
         elif token.value in ("", " ") and words and words[-1] in EQUALITIES:
             words[-1] = EQUALITIES[words[-1]]
@@ -174,12 +184,19 @@ def _condition(selection: Selection, fields: Mapping[str, Expression]) -> Expres
 
 
 def _compared(
-    selection: Selection, field: str, column: Expression
+    selection: Selection, position: int, column: Expression
 ) -> tuple[Expression, tuple[str, str] | None]:
     """A column fit to compare, and a pattern with its replacement for the texts it meets."""
+    field = selection.condition[position].value
     stored = selection.schema.field(selection.readable[field])
     delivered = Conversion.of(None, stored.type).kind
     declared = Conversion.of(selection.declared(field), stored.type).kind
+    context = _context(selection.condition, position)
+    if pa.types.is_boolean(stored.type) and not context.isdisjoint(FLAG_VALUES):
+        return as_flag(column), None
+    is_typed_date = declared is Kind.DATE and delivered in (Kind.DATE, Kind.TIMESTAMP)
+    if is_typed_date and not context.isdisjoint(NEED_DIGITS):
+        return _date_digits(column), (r"(?<=\d)-", "")
     if declared in SEPARATORS:
         separator, first = SEPARATORS[declared]
         pattern = rf"^(\d{{{first}}}){separator}?(\d\d){separator}?(\d\d)$"
@@ -189,9 +206,24 @@ def _compared(
             declared is Kind.TIME or SHORT not in (stored.metadata or {})
         ):
             column = WITHOUT(column, constant(separator))
+            if INITIAL_DATE in context:
+                column = OR_INITIAL(column, constant(INITIAL_DATE))
         return column, (pattern, r"\1\2\3")
     is_number_as_text = delivered is Kind.TEXT and declared in (Kind.NUMBER, Kind.FLOAT)
     return as_number(column) if is_number_as_text else column, None
+
+
+def _context(condition: Sequence[Token], position: int) -> set[str]:
+    """The function that a field is given to, and what follows the field up to the next one."""
+    call = [token.value.upper() for token in condition[:position][-2:]]
+    following = takewhile(lambda token: token.kind != "field", condition[position + 1 :])
+    return {*(call if call[1:] == ["("] else ()), *(token.value.upper() for token in following)}
+
+
+def _date_digits(column: Expression) -> Expression:
+    """A typed date as SAP stores it. Replicas write NULL for the initial one."""
+    day = PART(AS_TEXT(column), number(1), number(len("2024-12-31")))
+    return func.coalesce(func.replace(day, constant("-"), constant("")), constant(INITIAL_DATE))
 
 
 def numbered(columns: Sequence[Expression]) -> list[Expression]:

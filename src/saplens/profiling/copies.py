@@ -1,8 +1,9 @@
 """Columns that equal an earlier column in every row."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import pyarrow as pa
 
@@ -43,28 +44,33 @@ def _signature(column: ColumnProfile) -> Hashable:
 
 
 def _equal_groups(dataset: Dataset, fields: list[str]) -> list[list[str]]:
+    in_source = cache(dataset.equal_in_source)
+    if all(in_source(fields[0], field) is not None for field in fields[1:]):
+        return _split(fields, in_source)
     groups = [fields]
     for rows, _ in dataset.tallies(fields):
-        groups = [part for group in groups for part in _split(group, rows) if len(part) > 1]
+        groups = [part for group in groups for part in _split(group, partial(_equal, rows))]
         if not groups:
             break
     return groups
 
 
-def _split(fields: list[str], rows: pa.Table) -> list[list[str]]:
+def _split(fields: list[str], equal: Callable[[str, str], bool | None]) -> list[list[str]]:
+    """Groups of two or more equal fields."""
     parts: list[list[str]] = []
     for field in fields:
         for part in parts:
-            if _equal(rows[part[0]], rows[field]):
+            if equal(part[0], field):
                 part.append(field)
                 break
         else:
             parts.append([field])
-    return parts
+    return [part for part in parts if len(part) > 1]
 
 
-def _equal(one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+def _equal(rows: pa.Table, first: str, second: str) -> bool:
     """A null equals only a null. Numbers may come in types of different widths."""
+    one, other = rows[first], rows[second]
     if one.type == other.type:
         return one.equals(other)
     return one.cast(pa.string()).equals(other.cast(pa.string()))

@@ -87,6 +87,10 @@ class Catalogue:
     def _field(self, name: str, sql_type: types.TypeEngine[Any]) -> pa.Field:
         if self._dialect.name == "oracle" and type(sql_type) is types.INTEGER:
             sql_type = types.Numeric()  # NUMBER(*, 0), which holds 38 digits
+        if isinstance(sql_type, types.Time) and sql_type.timezone:
+            sql_type = types.String()  # SAP has no such time
+        if self._dialect.name == "sqlite" and isinstance(sql_type, types.DateTime):
+            sql_type = types.String()  # a text or a number of any form
         marks = {}
         if self._dialect.name != "sqlite" and isinstance(sql_type, types.String):
             marks[PADDED] = isinstance(sql_type, types.CHAR | types.NCHAR)

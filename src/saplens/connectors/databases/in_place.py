@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import FromClause, case, func, select, tuple_
+from sqlalchemy import FromClause, case, func, or_, select, tuple_
 
 from saplens.connectors import statements
 from saplens.connectors.databases import batches
@@ -15,11 +15,12 @@ from saplens.connectors.databases.database import Database
 from saplens.connectors.databases.plans import Plan
 from saplens.connectors.databases.stored_values import comparable, stored_value
 from saplens.connectors.dataset import Counts, Dataset, Reading, Tally
-from saplens.connectors.forms import ROWS, Expression, number
+from saplens.connectors.forms import Expression, number
 from saplens.connectors.local import LocalDataset
 from saplens.connectors.selection import CURRENT
 from saplens.connectors.statements import Statement, numbered
 from saplens.connectors.workspace import Rows, Workspace
+from saplens.conversion import Kind
 
 WEIGHT = "rows of this combination"  # no field has a name in lower case
 
@@ -48,7 +49,7 @@ class Counting:
         """The fields, then the number of rows."""
         columns = self._comparable(fields)
         grouping = [part for pair in zip(fields, columns, strict=True) for part in self._set(*pair)]
-        return select(*numbered([*columns, ROWS()])).group_by(*grouping)
+        return select(*numbered([*columns, func.count()])).group_by(*grouping)
 
     def each(self, fields: Sequence[str]) -> Statement:
         """The fields, the number of rows, then the position of the field that a row counts."""
@@ -57,7 +58,7 @@ class Counting:
         columns = self._comparable(fields)
         places = [(func.grouping(each) == number(0), number(n)) for n, each in enumerate(columns)]
         sets = [tuple_(*self._set(*pair)) for pair in zip(fields, columns, strict=True)]
-        counted = numbered([*columns, ROWS(), case(*places)])
+        counted = numbered([*columns, func.count(), case(*places)])
         return select(*counted).group_by(func.grouping_sets(*sets))
 
     def _comparable(self, fields: Sequence[str]) -> list[Expression]:
@@ -113,6 +114,15 @@ class InPlaceDataset(Dataset):
         rows = self._fetch(self._counting.combinations(fields), fields)
         for batch in self._local(rows, [*fields, WEIGHT]).batches([*fields, WEIGHT]):
             yield Tally(batch.drop_columns(WEIGHT), batch[WEIGHT].cast(pa.int64()).to_numpy())
+
+    def equal_in_source(self, one: str, other: str) -> bool | None:
+        """The search ends at the first row that differs. Databases disagree on NaN = NaN."""
+        if not self._counting.can_group([one, other]) or self.conversions[one].kind is Kind.FLOAT:
+            return None
+        left, right = self.relation([one, other]).c
+        one_null = [a.is_(None) & b.is_not(None) for a, b in ((left, right), (right, left))]
+        different = select(number(1).label("c0")).where(or_(left != right, *one_null)).limit(1)
+        return not self.query(different).read_all().num_rows
 
     def relation(self, fields: Sequence[str]) -> FromClause:
         rows = self._counting.rows

@@ -39,7 +39,7 @@ class Plan:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """For columns without a definition, whose numbers, dates or bytes may arrive as text."""
-        undefined = [each for each in self.schema if not self.selection.declared(each.name)]
-        kinds = {each.name: Conversion.of(None, each.type).kind for each in undefined}
-        return {f: kind for f, kind in kinds.items() if kind not in (Kind.TEXT, Kind.TIMESTAMP)}
+        """By the catalogue's types, since numbers, dates or bytes may arrive as text."""
+        declared = self.selection.declared
+        kinds = {f.name: Conversion.of(declared(f.name), f.type).kind for f in self.schema}
+        return {field: kind for field, kind in kinds.items() if kind is not Kind.TEXT}

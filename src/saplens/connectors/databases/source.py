@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import pyarrow as pa
-from sqlalchemy import FromClause, false, select
+from sqlalchemy import FromClause, false, func, select
 
 from saplens.connectors import statements
 from saplens.connectors.databases import batches
@@ -14,7 +14,6 @@ from saplens.connectors.databases.in_place import Counting, InPlaceDataset
 from saplens.connectors.databases.limits import Limits
 from saplens.connectors.databases.plans import Plan
 from saplens.connectors.dataset import Dataset, Reading
-from saplens.connectors.forms import ROWS
 from saplens.connectors.local import LocalDataset
 from saplens.connectors.selection import Selection
 from saplens.connectors.source import Request, Source
@@ -99,9 +98,8 @@ class DatabaseSource(Source):
         if not plan.is_filtered:
             raise limits.refusal(plan.estimate or 0)
         first = statements.scan(selection, plan.table).limit(limits.most_rows + 1).subquery()
-        rows = int(
-            self.query(select(ROWS().label("n")).select_from(first)).read_all()[0][0].as_py()
-        )
+        counting = select(func.count().label("n")).select_from(first)
+        rows = int(self.query(counting).read_all()[0][0].as_py())
         if rows > limits.most_rows:
             raise limits.refusal(rows, "at least")
 

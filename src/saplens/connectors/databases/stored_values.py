@@ -1,15 +1,17 @@
 """`Conversion` in SQL, so that keys and joins compare in the source as they would in a copy."""
 
 import pyarrow as pa
-from sqlalchemy import Unicode, and_, case, func, null, or_, true
+from sqlalchemy import Unicode, and_, case, func, null, or_
 
 from saplens.connectors.databases.catalogue import is_padded
 from saplens.connectors.forms import (
     AS_TEXT,
+    PART,
     SPACES,
     WITHIN,
     Expression,
     Form,
+    as_flag,
     as_number,
     constant,
     number,
@@ -35,7 +37,6 @@ HEXADECIMAL = Form(
     hana="BINTOHEX({0})",
     mssql="CONVERT(VARCHAR(8000), {0}, 2)",
 )
-PART = Form("SUBSTR({0}, {1}, {2})", Unicode(), mssql="SUBSTRING({0}, {1}, {2})")
 LENGTH = Form("LENGTH({0})", mssql="LEN({0})")
 PADDED = Form("LPAD({0}, {1}, '0')", Unicode(), mssql="RIGHT(REPLICATE('0', {1}) + {0}, {1})")
 WHOLE_TEXT = Form(  # AS_TEXT would cut a long text short in these
@@ -53,7 +54,7 @@ def stored_value(column: Expression, delivered: pa.Field, conversion: Conversion
     if not conversion.kind.is_text:
         return as_number(column) if source is Kind.TEXT else column
     if pa.types.is_boolean(delivered.type):
-        return case((column == true(), constant("X")), (column.is_not(None), constant(" ")))
+        return as_flag(column)
     text = HEXADECIMAL(column) if source is Kind.BINARY else EXACT(AS_TEXT(column))
     initial = constant(conversion.initial or " ")
     cases = [(column.is_(None), null()), (WITHIN(text, constant(SPACES)), initial)]
