@@ -23,7 +23,9 @@ def write_invoices(path: Path, rows: int, seed: int, codes_as: type = str):
             100_000 + random.choice(900_000, count, False),
             random.integers(0, count, rows),
         )
-        frame[name] = numbers[drawn].astype(codes_as)
+        frame[name] = (
+            numbers[drawn] if codes_as is int else np.char.add("C", numbers.astype(str))[drawn]
+        )
         odds += random.normal(0, 1.2 if count > 100 else 0.3, count)[drawn]
     frame["AMOUNT"] = random.lognormal(6, 1, rows).round(2)
     frame["QUANTITY"] = random.integers(1, 50, rows)
@@ -116,7 +118,7 @@ def scoring(data, rows):
 def accuracy_on_codes(data, rows):
     path = invoices(data, rows, int)
     as_text = Call(theirs, invoices(data, rows, str), TARGET, imports=SKRUB)
-    yield comparison(path, TARGET, "auto") | {"skrub, told that codes are text": as_text}
+    yield comparison(path, TARGET, "auto") | {"skrub, codes spelled with a letter": as_text}
 
 
 def register_accuracy(path: Path, target: str, **size: int):

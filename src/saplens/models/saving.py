@@ -12,6 +12,7 @@ import sklearn
 import skops.io
 from pydantic import BaseModel, ConfigDict, ValidationError
 from sklearn.pipeline import Pipeline
+from skops.io.exceptions import UntrustedTypesFoundException
 
 from saplens import __version__
 from saplens.definitions import TableDefinition
@@ -115,12 +116,13 @@ class SavedModel:
                 f"saplens {self.description.saplens}; these are {sklearn.__version__} and "
                 f"{__version__}. Fit it again: saplens model refit {self.path} SOURCE"
             )
-        if foreign := set(skops.io.get_untrusted_types(file=self.path)) - set(TRUSTED):
+        try:
+            return skops.io.load(self.path, trusted=list(TRUSTED))
+        except UntrustedTypesFoundException:
+            foreign = set(skops.io.get_untrusted_types(file=self.path)) - set(TRUSTED)
             raise SaplensError(
                 f"{self.path} holds {', '.join(sorted(foreign))}, which saplens never saves. "
                 "It was not loaded."
-            )
-        try:
-            return skops.io.load(self.path, trusted=list(TRUSTED))
+            ) from None
         except ImportError as error:
             raise SaplensError(f"This model needs {error.name}: install that extra.") from None

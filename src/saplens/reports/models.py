@@ -26,9 +26,8 @@ from saplens.reports.workbook import (
 from saplens.wording import counted, listed
 
 BARS_DRAWN = 10
-FIGURES = "[>=1000]#,##0.0;[<=-1000]-#,##0.0;0.0000"
-FORMATS = {"share": PERCENT, "cumulative_share": PERCENT, "p": "[<0.0001]0.0E+00;0.0000"}
-FORMATS |= dict.fromkeys(("coefficient", "standard_error", "value", "rate", "penalty"), "General")
+WIDEST = 90
+OF_ANY_SIZE = ("coefficient", "standard_error", "value", "rate", "penalty", "p")
 HEADERS = {
     "roc_auc": "ROC AUC",
     "r2": "R²",
@@ -171,9 +170,15 @@ def _header(name: str) -> str:
 
 def _column(name: str, values: pd.Series) -> Column:
     if name in ("description", "reasons", "rule"):
-        return Column(_header(name), width=100, wrap=True)
-    has_fractions = any(isinstance(value, float) for value in values)
-    return Column(_header(name), format=FORMATS.get(name, FIGURES) if has_fractions else "")
+        return Column(_header(name), width=WIDEST, wrap=True)
+    fractions = [abs(value) for value in values if isinstance(value, float) and np.isfinite(value)]
+    if not fractions:
+        longest = max(len(str(value)) for value in values)
+        return Column(_header(name), width=min(longest, WIDEST) if longest > 40 else None)
+    if name in OF_ANY_SIZE:
+        return Column(_header(name), format="General", width=21)
+    usual = "#,##0.0" if np.median(fractions) >= 100 else "#,##0.0000"
+    return Column(_header(name), format=PERCENT if name.endswith("share") else usual)
 
 
 def _cell(value: Any) -> Cell:

@@ -1,5 +1,7 @@
 """Three methods that err in different ways, and their blend."""
 
+from dataclasses import replace
+
 from sklearn.pipeline import Pipeline
 
 from saplens.models.estimators.blend import BlendClassifier, BlendRegressor
@@ -13,6 +15,8 @@ def auto(problem: Problem) -> Steps:
     built = {}
     if not problem.has_many_classes:  # boosting grows a tree per class in every round
         built["boosting"] = _patient_boosting(problem)
+        if any(each.role == "number or code" for each in problem.features):
+            built["boosting, no guessed codes"] = _patient_boosting(_without_guesses(problem))
     if problem.classifies:
         built["logistic"] = linear.logistic(problem)
     else:
@@ -25,6 +29,15 @@ def auto(problem: Problem) -> Steps:
         weights=problem.recipe.class_weights,
     )
     return [("model", blend)]
+
+
+def _without_guesses(problem: Problem) -> Problem:
+    """Encoding a true quantity as a code only adds noise. Inner folds tell which it is."""
+    features = tuple(
+        replace(each, role="number") if each.role == "number or code" else each
+        for each in problem.features
+    )
+    return replace(problem, features=features)
 
 
 def _patient_boosting(problem: Problem) -> Steps:

@@ -64,8 +64,8 @@ def adaboost(
 def boosting(
     problem: Problem,
     *,
-    trees: PositiveInt = 100,
-    rate: PositiveFloat = 0.1,
+    trees: PositiveInt = 50,
+    rate: PositiveFloat = 0.2,
     leaves: PositiveInt = 31,
 ) -> Steps:
     kind = ensemble.HistGradientBoostingRegressor

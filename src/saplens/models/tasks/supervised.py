@@ -159,7 +159,8 @@ def _exhibits(
     train, test = map(examples.take, splits[-1])
     yield curves.importances(last, test, problem)
     if chosen := getattr(core(final), "chosen_", None):
-        problem = replace(problem, recipe=problem.recipe.changed(method=chosen[0]))
+        first = chosen[0].partition(",")[0]
+        problem = replace(problem, recipe=problem.recipe.changed(method=first))
         method = method_of(problem.recipe)
     yield curves.learning_curve(method, problem, train, test)
     yield curves.validation_curve(method, problem, train, test)
