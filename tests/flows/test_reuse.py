@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import openpyxl
@@ -50,6 +51,26 @@ def test_unchanged_files_are_reused_and_marked(small, tmp_path):
 )
 def test_only_settings_that_bear_on_a_table_end_its_reuse(small, tmp_path, keys, still_good):
     assert reused(saplens.run(write_settings(tmp_path, source="data", **keys)).run) == still_good
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no time of change")
+def test_an_edit_that_keeps_size_and_date_is_noticed(tmp_path):
+    path = tmp_path / "ZA.csv"
+    settings = write_settings(tmp_path, source="ZA.csv")
+    for kinds in ("AA", "AB"):
+        path.write_text(f"ID,KIND\n1,{kinds[0]}\n2,{kinds[1]}\n")
+        os.utime(path, (0, 0))
+        assert saplens.run(settings).run.table("ZA").column("KIND").distinct == len(set(kinds))
+    assert reused(saplens.run(settings).run) == {"ZA"}
+
+
+def test_a_table_follows_the_files_that_decide_its_form(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "ZA.csv").write_text("ID;DAY\n1;01/02/2024\n2;03/04/2024\n")
+    settings = write_settings(tmp_path, source="data", tables=["ZA"])
+    for telling, first in (("25/12/2024", "20240201"), ("12/25/2024", "20240102")):
+        (folder / "ZB.csv").write_text(f"ID;DAY\n1;{telling}\n")
+        assert saplens.run(settings).run.table("ZA").column("DAY").minimum == first
 
 
 def test_another_release_reuses_nothing(small, monkeypatch):

@@ -33,6 +33,23 @@ def test_init_then_run(saplens_command, tmp_path):
     assert workbook.is_relative_to(tmp_path / "nightly" / "saplens-out")
 
 
+def test_a_file_without_its_source_says_where_that_goes(tmp_path):
+    write_plan(tmp_path / "new.toml", "", (), None)
+    with pytest.raises(SaplensError, match=r"line \d+: source must name a file"):
+        read_plan(tmp_path / "new.toml")
+
+
+def test_a_run_speaks_of_keys_rather_than_flags(tmp_path):
+    write_tables(tmp_path / "data", SMALL)
+    with pytest.raises(SaplensError, match="`by` KINT names no field"):
+        saplens.run(write_settings(tmp_path, source="data", by="KINT"))
+
+
+def test_the_default_name_is_one_that_prefect_takes(tmp_path):
+    (folder := tmp_path / "FI&CO").mkdir()
+    assert read(folder, 'source = "x"').name == "FI-CO"
+
+
 def test_init_overwrites_nothing(tmp_path):
     path = write_settings(tmp_path, source="mine")
     with pytest.raises(SaplensError, match="exists already"):
@@ -82,9 +99,16 @@ MODEL = '[[models]]\nname = "m"\ntable = "T"\ntask = "pca"\n'
         (f"{MODEL}target = 'X'", "line 2: For a model, pca takes no target"),
         ("[models]\nname = 'm'", "double brackets"),
         ("tables = 'BKPF'", "line 2: tables must be a list"),
-        ("sample = 'many'", "line 2: sample should be a valid integer"),
+        ("sample = 'many'", "line 2: sample must be a whole number"),
         ("amounts = 'shown'", "line 2: amounts should be 'stored' or 'displayed'"),
-        ("max_rows = 0", "saplens.toml: max_rows must be at least 1"),
+        ("max_rows = 0", "line 2: `max_rows` must be .*at least 1"),
+        ("client = 1\nmemory = 4", "line 2: A client has three digits.*\n.*line 3: Write a size"),
+        ("sample = true", "line 2: sample must be a number"),
+        ("[retention]\nruns = true", "line 3: retention.runs must be a number"),
+        ("out = 5", "line 2: out must be text in quotes"),
+        ("notify = 'team'", "line 2: notify must name a Prefect block"),
+        ("[schedule]\nname = 'FI/CO'", "line 3: schedule.name must be a name without"),
+        ("dictionary = 'postgresql://me:pw@db/erp'", "line 2: A database URL holds a password"),
         ("[retention]\nruns = 0", "line 3: retention.runs should be greater than 0"),
         ("options = 1", "line 2: there is no key options"),
         ('out = "C:\\Users"', r"not valid TOML.*line 2.*Windows paths"),
@@ -117,6 +141,8 @@ def test_a_filter_for_a_mistyped_table_stops_the_run(tmp_path):
         'source = "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2"',
         'source = ["postgresql://me:hunter2@db/erp"]',
         'source = "x"\npassword = "hunter2"',
+        'source = "postgresql://me:123/hunter2@db/erp"',
+        'source = "x"\nnotify = "https://example.com/hooks/hunter2"',
     ],
 )
 def test_a_password_in_the_file_is_refused_and_not_repeated(tmp_path, line):

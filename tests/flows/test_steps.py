@@ -44,6 +44,17 @@ def test_a_failing_model_stops_neither_the_next_one_nor_the_workbook(demo_url, t
     assert [path.name for path in tmp_path.glob("saplens-out/models/*")] == ["second"]
 
 
+def test_a_failing_comparison_does_not_cost_the_run(tmp_path, monkeypatch):
+    write_tables(tmp_path / "data", SMALL)
+    settings = write_settings(tmp_path, source="data")
+    saplens.run(settings)
+    monkeypatch.setattr("saplens.steps.history.compare", lambda *_: 1 / 0)
+    delivery = saplens.run(settings)
+    assert delivery.exit_code is ExitCode.INCOMPLETE
+    cells = str(list(openpyxl.load_workbook(delivery.workbook)["Changes"].values))
+    assert "The comparison with the last run failed" in cells
+
+
 def test_a_notification_that_cannot_be_sent_is_a_fault(tmp_path, monkeypatch):
     def refuse(*_):
         raise SaplensError("No such block.")

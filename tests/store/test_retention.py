@@ -5,6 +5,7 @@ import pytest
 
 import saplens
 from saplens.steps.decisions import dropped_columns
+from saplens.steps.plans import pruning
 from saplens.store.retention import expired
 from saplens.store.runs import RunStore
 from tests.flows.helpers import SMALL, write_settings, write_tables
@@ -44,10 +45,42 @@ def test_other_sources_copies_and_unreadable_runs_stay(tmp_path):
     assert expired(store, whole(3), 1, None) == [whole(2).id]
 
 
+@pytest.mark.parametrize("other", [{"selection": ("VB*",)}, {"client": "200"}, {"sample": 9}])
+def test_runs_that_were_asked_something_else_neither_go_nor_count(tmp_path, other):
+    runs = [replace(whole(0), **other), whole(1), whole(2), replace(whole(3), **other), whole(4)]
+    assert expired(stored(tmp_path, runs), whole(4), 2, None) == [whole(1).id]
+
+
+def test_a_copy_is_not_the_latest_run(tmp_path):
+    store = stored(tmp_path, [whole(0), whole(1)])
+    shutil.copytree(store.folder(whole(0).id), tmp_path / "runs" / "audit")
+    assert (store.load().id, store.load("audit").id) == (whole(1).id, whole(0).id)
+
+
 @pytest.fixture
 def first(tmp_path):
     write_tables(tmp_path / "data", SMALL)
     return saplens.run(write_settings(tmp_path, "[retention]\nruns = 1", source="data"))
+
+
+@pytest.mark.parametrize("name", ["minutes.docx", "returned/profile.xlsx"])
+def test_a_run_stays_if_someone_added_a_file(first, tmp_path, name):
+    added = first.workbook.parent / name
+    added.parent.mkdir(exist_ok=True)
+    added.write_text("mine")
+    second = saplens.run(tmp_path / "saplens.toml")
+    assert added.exists()
+    assert f"someone added {name.partition('/')[0]}" in second.remarks[0]
+
+
+def test_another_run_may_delete_an_old_one_first(first, tmp_path, monkeypatch):
+    def expired_and_gone(store, *rules):
+        found = expired(store, *rules)
+        store.delete(first.run.id)
+        return found
+
+    monkeypatch.setattr(pruning, "expired", expired_and_gone)
+    assert saplens.run(tmp_path / "saplens.toml").faults == ()
 
 
 def test_decisions_are_picked_up_before_their_run_goes(first, tmp_path):

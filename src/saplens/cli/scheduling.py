@@ -22,7 +22,7 @@ SettingsArgument = Annotated[Path, typer.Argument(help="The settings file.")]
 
 @commands.command()
 def init(
-    source: SourceArgument = "exports",
+    source: SourceArgument = "",
     tables: TablesArgument = None,
     dictionary: DictionaryOption = None,
     settings: Annotated[Path, typer.Option(help="The file to write.")] = SETTINGS,
@@ -32,7 +32,8 @@ def init(
 
     write_plan(settings, source, tables or (), dictionary)
     command = "saplens run" if settings == SETTINGS else f"saplens run {settings}"
-    typer.echo(f"Wrote {settings}. Edit it, then try `{command}`.")
+    first = "Edit it if you like" if source else "Fill in its `source`"
+    typer.echo(f"Wrote {settings}. {first}, then try `{command}`.")
 
 
 @commands.command()

@@ -98,13 +98,13 @@ def changes_since_last(run: Run, out: Path) -> Comparison:
     return _changes(run, store, *_earlier(run, store))
 
 
-def quality_sheets(run: Run, out: Path) -> list[Sheet]:
+def quality_sheets(run: Run, out: Path, changes: Comparison | None = None) -> list[Sheet]:
     """Validation if there was one, Changes if there is an earlier run, and the Scorecard."""
     store = RunStore(out)
     earlier, notes = _earlier(run, store)
     sheets = [validation_sheet(run.validation)] if run.validation else []
     if earlier or notes:
-        sheets.append(changes_sheet(_changes(run, store, earlier, notes)))
+        sheets.append(changes_sheet(changes or _changes(run, store, earlier, notes)))
     return [*sheets, scorecard_sheet(trends(run, earlier))]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from saplens.errors import SaplensError, closest
 from saplens.masking import names_field
+from saplens.quality.changes import Comparison
 from saplens.quality.scorecard import with_scores
 from saplens.results import Failure, Run, TableProfile
 from saplens.steps.job import Job
@@ -92,8 +93,8 @@ def assemble(job: Job, outcomes: Sequence[Outcome], started: datetime) -> Run:
     return with_joins(job, run)
 
 
-def deliver(run: Run, out: Path) -> Path:
-    """Store a run with its workbook, and return the workbook's path."""
+def deliver(run: Run, out: Path, changes: Comparison | None = None) -> Path:
+    """Store a run with its workbook, and return the workbook's path. `changes` spares a diff."""
     from saplens.reports.design import design_sheets, write_diagram
     from saplens.reports.workbook import write_workbook
     from saplens.steps.decisions import mark_unedited
@@ -101,7 +102,7 @@ def deliver(run: Run, out: Path) -> Path:
     from saplens.steps.mapping import sheet_for_new_run
 
     run = with_scores(run)
-    extra = [*design_sheets(run), sheet_for_new_run(run, out), *quality_sheets(run, out)]
+    extra = [*design_sheets(run), sheet_for_new_run(run, out), *quality_sheets(run, out, changes)]
 
     def write(staging: Path) -> None:
         mark_unedited(write_workbook(run, staging / WORKBOOK, extra))

@@ -1,6 +1,7 @@
 """Finished runs: a folder each, with Parquet files and a manifest."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ FORMAT = 1
 LATEST = "latest"
 MANIFEST = "manifest.json"
 WORKBOOK = "profile.xlsx"
+RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}")
 
 # Each list of records gets a file: tables, failures and joins; every table's columns and findings.
 RUN_PARTS = record_lists(Run)
@@ -73,8 +75,9 @@ class RunStore:
         return target
 
     def ids(self) -> list[str]:
-        """The finished runs, oldest first."""
-        return sorted(path.parent.name for path in self._runs.glob(f"*/{MANIFEST}"))
+        """The finished runs, oldest first. A copy named "audit" must not pass for the latest."""
+        names = (path.parent.name for path in self._runs.glob(f"*/{MANIFEST}"))
+        return sorted(filter(RUN_ID.fullmatch, names))
 
     def resolve(self, run_id: str = LATEST) -> str:
         """The run that is meant by its id, by the start of its id, or by "latest"."""

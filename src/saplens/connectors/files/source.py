@@ -96,7 +96,8 @@ class FileSource(Source):
             states = [(path.absolute(), path.stat()) for path in found[0].files]
         except OSError:
             return None
-        return "\n".join(f"{path} {state.st_size} {state.st_mtime_ns}" for path, state in states)
+        # Copying and unpacking can restore the time of modification, but not that of change.
+        return "\n".join(f"{p} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}" for p, s in states)
 
     def _load(self, request: Request, wanted: Wanted | None = None) -> Loaded:
         table = self._only(request.table)

@@ -11,22 +11,21 @@ from typing import TypeVar
 from saplens.errors import ExitCode, PassingError, SaplensError, closest, reason_for
 from saplens.models.recipe import ModelEntry
 from saplens.quality import verdicts
+from saplens.quality.changes import Comparison
 from saplens.reports.summary import problem_lines
 from saplens.results import Run, TableProfile
 from saplens.settings import SETTINGS_FILE, Redo
 from saplens.steps.checkpoints import Checkpoints, open_checkpoints
-from saplens.steps.decisions import holds_new_decisions
 from saplens.steps.history import changes_since_last
 from saplens.steps.job import Job
 from saplens.steps.pipeline import Progress, assemble, deliver, each_table
 from saplens.steps.plans import blocks
 from saplens.steps.plans.locations import resolve
 from saplens.steps.plans.plan import Plan
-from saplens.steps.plans.reading import read_plan
+from saplens.steps.plans.pruning import prune
+from saplens.steps.plans.reading import read_plan, with_keys
 from saplens.steps.plans.runner import Runner, run_plainly
-from saplens.steps.validation import validate_run
-from saplens.store.retention import expired
-from saplens.store.runs import RunStore
+from saplens.steps.validation import validate_run, write_data_docs
 
 T = TypeVar("T")
 
@@ -78,7 +77,7 @@ class Execution:
         return replace(delivery, faults=tuple(self._faults))
 
     def _deliver(self) -> Delivery:
-        out, started, changes = self.plan.out, datetime.now(UTC), ""
+        out, started = self.plan.out, datetime.now(UTC)
         with ExitStack() as stack:
             job, tables = self._step("dictionary", lambda: self._open(stack))
             checkpoints = stack.enter_context(open_checkpoints(job, tables, out, self.redo))
@@ -87,13 +86,16 @@ class Execution:
             run = self._step("joins", lambda: assemble(job, outcomes, started))
             with self._surviving("Validation"):
                 run = self._step("validation", partial(validate_run, job, run, out))
-            workbook = self._step("workbook", lambda: deliver(run, out))
+            comparison = self._compare(run)
+            workbook = self._step("workbook", lambda: deliver(run, out, comparison))
             checkpoints.finish(run)
-            with self._surviving("The comparison with the last run"):
-                changes = self._step("drift", lambda: _changes(run, out))
+            if self.plan.data_docs and run.validation:
+                with self._surviving("Data Docs"):
+                    self._step("data docs", lambda: write_data_docs(run, out))
             remarks = list(self._models(job, run))
         with self._surviving("Retention"):
-            remarks += self._step("retention", lambda: _prune(self.plan, run))
+            remarks += self._step("retention", lambda: list(prune(self.plan, run)))
+        changes = comparison.summary() if comparison.changes else ""
         return Delivery(run, workbook, changes, tuple(remarks), tuple(self._faults))
 
     def _open(self, stack: ExitStack) -> tuple[Job, list[str]]:
@@ -111,6 +113,11 @@ class Execution:
     def _profile(self, checkpoints: Checkpoints, job: Job, table: str) -> TableProfile:
         reading_and_counting = 2 * job.options.timeout
         return self._step(table, lambda: checkpoints.profile(job, table), reading_and_counting)
+
+    def _compare(self, run: Run) -> Comparison:
+        with self._surviving("The comparison with the last run"):
+            return self._step("drift", lambda: changes_since_last(run, self.plan.out))
+        return Comparison("", run.id, notes=(self._faults[-1],))
 
     def _models(self, job: Job, run: Run) -> Iterator[str]:
         for entry in self.plan.models:
@@ -147,7 +154,7 @@ def _discreetly(work: Callable[[], T]) -> T:
         return work()
     except Exception as error:
         kind = PassingError if isinstance(error, PassingError) else SaplensError
-        raise kind(reason_for(error)) from None
+        raise kind(with_keys(reason_for(error))) from None
 
 
 def _check_filters(job: Job, tables: Sequence[str]) -> None:
@@ -159,23 +166,7 @@ def _check_filters(job: Job, tables: Sequence[str]) -> None:
             )
 
 
-def _changes(run: Run, out: Path) -> str:
-    comparison = changes_since_last(run, out)
-    return comparison.summary() if comparison.changes else ""
-
-
 def _model(job: Job, run: Run, entry: ModelEntry, out: Path) -> str:
     from saplens.steps.models import run_model
 
     return run_model(job, run, entry, out).summary
-
-
-def _prune(plan: Plan, run: Run) -> list[str]:
-    store, remarks = RunStore(plan.out), []
-    for run_id in expired(store, run, plan.retention.runs, plan.retention.days):
-        if holds_new_decisions(store.folder(run_id)):
-            remarks.append(f"Kept run {run_id}: it may hold decisions that were not picked up.")
-        else:
-            store.delete(run_id)
-            remarks.append(f"Deleted run {run_id}.")
-    return remarks

@@ -10,7 +10,8 @@ from saplens.steps.plans.blocks import read_secret
 
 REFERENCE = re.compile(r"\$\{(secret:)?([\w-]+)\}")
 PASSWORD = re.compile(
-    r"://[^:/]*:(?!\0@|[0-9]+[/?]).+@|(?:pwd|password|passwd|secret|token)(?:=|%3D)[^\0&;]",
+    r"://[^:/]*:(?!\0@|[0-9]+(?:/[^@?]*)?\?).+@"  # after a port, only the query may hold an @
+    r"|(?:pwd|password|passwd|secret|token)(?:=|%3D)[^\0&;]",
     re.IGNORECASE,
 )
 SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!file:|:memory:)(.+)")

@@ -1,5 +1,6 @@
 """What saplens.toml can say."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Self
@@ -10,10 +11,12 @@ from pydantic import Field as Rule
 from saplens.models.recipe import ModelEntry
 from saplens.settings import DEFAULT_OUT, SETTINGS_FILE, Options
 
+NOT_IN_NAMES = "/%&><"  # Prefect refuses them
+
 
 @dataclass(frozen=True)
 class Schedule:
-    name: Annotated[str, Rule(min_length=1)] | None = None
+    name: Annotated[str, Rule(pattern=f"^[^{NOT_IN_NAMES}]+$")] | None = None
     cron: str = "0 2 * * *"
     timezone: str = "UTC"
 
@@ -23,7 +26,7 @@ class Retries:
     """For faults that pass, such as a lost connection."""
 
     times: Annotated[NonNegativeInt, Rule(le=10)] = 3
-    seconds: NonNegativeFloat = 10
+    seconds: Annotated[NonNegativeFloat, Rule(le=3600)] = 10
 
     @property
     def delays(self) -> list[float]:
@@ -47,7 +50,8 @@ class Plan:
     dictionary: str | None = None
     tables: tuple[str, ...] = ()
     out: Path = Path(DEFAULT_OUT)
-    notify: str | None = None  # a Prefect block, as type/name
+    notify: Annotated[str, Rule(pattern=r"^[\w-]+/[\w-]+$")] | None = None  # a Prefect block
+    data_docs: bool = False
     options: Options = field(default_factory=Options)  # in the file, beside the keys above
     schedule: Schedule = Schedule()
     retries: Retries = Retries()
@@ -63,7 +67,8 @@ class Plan:
     @property
     def name(self) -> str:
         own = "" if self.path.name == SETTINGS_FILE else f"-{self.path.stem}"
-        return self.schedule.name or f"{self.home.name or 'saplens'}{own}"
+        default = re.sub(f"[{NOT_IN_NAMES}]", "-", f"{self.home.name or 'saplens'}{own}")
+        return self.schedule.name or default
 
     def at(self, path: Path) -> Self:
         return replace(self, path=path, out=path.parent / self.out.expanduser())

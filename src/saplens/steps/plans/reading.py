@@ -14,11 +14,13 @@ from saplens.errors import SaplensError, closest
 from saplens.models.recipe import ModelEntry
 from saplens.settings import Options, flag
 from saplens.steps.plans.locations import refuse_password
-from saplens.steps.plans.plan import Plan
+from saplens.steps.plans.plan import NOT_IN_NAMES, Plan
 
 Place = Sequence[str | int]  # keys and positions from the top of the file
 
+PLAN = TypeAdapter(Plan)
 OPTIONS = [each.name for each in fields(Options)]
+NUMBERS = [each.name for each in fields(Options) if each.type in (int, int | None)]
 OWN_KEYS = [each.name for each in fields(Plan) if each.name not in ("options", "path")]
 TOP_KEYS = OWN_KEYS + OPTIONS
 EXPECTED = {
@@ -26,7 +28,16 @@ EXPECTED = {
     "dataclass_type": "must be a [section]",
     "dict_type": "must be a [section]",
     "string_type": "must be text in quotes",
+    "path_type": "must be text in quotes",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "bool_parsing": "must be true or false",
     "missing": "is missing",
+}
+FORMS = {
+    "source": "must name a file, a folder of files or a database URL",
+    "notify": 'must name a Prefect block as "type/name". Its address belongs in the block',
+    "schedule.name": f"must be a name without any of {NOT_IN_NAMES}",
 }
 
 
@@ -36,16 +47,28 @@ def read_plan(path: str | Path) -> Plan:
     _check_strays(given.get("filters"), path, text)
     own = {key: value for key, value in given.items() if key in OWN_KEYS}
     # Whatever else stands at the top is an option, or is reported as an unknown one.
-    own["options"] = {key: value for key, value in given.items() if key not in OWN_KEYS}
-    try:
-        plan = TypeAdapter(Plan).validate_python(own)
-        refuse_password(plan.source, plan.dictionary)
-    except ValidationError as error:  # its own text would quote the values, secrets included
-        problems = (_problem(each, path, text) for each in error.errors())
-        raise SaplensError("\n".join(problems)) from None
-    except SaplensError as error:
-        raise SaplensError(f"{path}: {_with_keys(str(error))}") from None
+    options = {key: value for key, value in given.items() if key not in OWN_KEYS}
+    # One at a time, since Options' own checks don't say which key they refuse.
+    problems = [
+        *_problems(own, path, text),
+        *(line for key in options for line in _option_problems(key, options[key], path, text)),
+        *_switches_for_numbers(given, path, text),
+    ]
+    if problems:
+        raise SaplensError("\n".join(problems))
+    plan = PLAN.validate_python(own | {"options": options})
+    for key in ("source", "dictionary"):
+        try:
+            refuse_password(getattr(plan, key))
+        except SaplensError as error:
+            raise SaplensError(f"{_where((key,), path, text)}: {error}") from None
     return plan.at(path.absolute())
+
+
+def with_keys(message: str) -> str:
+    """Steps speak of --max-rows; the file calls it max_rows."""
+    keys = {flag(name): f"`{name}`" for name in TOP_KEYS}
+    return re.sub(r"(?<![\w-])--[a-z-]+", lambda found: keys.get(found[0], found[0]), message)
 
 
 def _parse(path: Path) -> tuple[str, dict[str, Any]]:
@@ -66,13 +89,37 @@ def _check_strays(filters: object, path: Path, text: str) -> None:
     for key in filters if isinstance(filters, dict) else ():
         if key in TOP_KEYS:
             place = ("filters", key)
-            raise SaplensError(f"{path}, line {_line(text, place)}:{_right_key(place)}")
+            raise SaplensError(f"{_where(place, path, text)}:{_right_key(place)}")
+
+
+def _problems(keys: dict[str, Any], path: Path, text: str) -> Iterator[str]:
+    try:
+        PLAN.validate_python(keys)
+    except ValidationError as error:  # its own text would quote the values, secrets included
+        yield from (_problem(each, path, text) for each in error.errors())
+
+
+def _option_problems(key: str, value: object, path: Path, text: str) -> Iterator[str]:
+    try:
+        yield from _problems({"source": "any", "options": {key: value}}, path, text)
+    except SaplensError as error:
+        yield f"{_where((key,), path, text)}: {with_keys(str(error))}"
+
+
+def _switches_for_numbers(given: dict[str, Any], path: Path, text: str) -> Iterator[str]:
+    """Pydantic takes true for 1: a sample of one row, or all runs deleted but one."""
+    values: dict[tuple[str, ...], object] = {(key,): given.get(key) for key in NUMBERS}
+    for name in ("retries", "retention"):
+        if isinstance(section := given.get(name), dict):
+            values |= {(name, key): value for key, value in section.items()}
+    for place, value in values.items():
+        if isinstance(value, bool):
+            yield f"{_where(place, path, text)}: {'.'.join(place)} must be a number."
 
 
 def _problem(error: ErrorDetails, path: Path, text: str) -> str:
     place = error["loc"][1:] if error["loc"][0] == "options" else error["loc"]
-    line = _line(text, place)
-    where = f"{path}, line {line}" if line else str(path)
+    where = _where(place, path, text)
     name = ".".join(key for key in place if isinstance(key, str))
     if error["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
         return f"{where}: there is no key {name}.{_right_key(place)}"
@@ -80,6 +127,8 @@ def _problem(error: ErrorDetails, path: Path, text: str) -> str:
         return f"{where}: write [[models]], with double brackets, above each model."
     if error["type"] == "value_error":
         return f"{where}: For a model, {error['ctx']['error']}."
+    if error["type"] in ("string_too_short", "string_pattern_mismatch") and name in FORMS:
+        return f"{where}: {name} {FORMS[name]}."
     expected = EXPECTED.get(error["type"]) or re.sub(r"^(Input|String) ", "", error["msg"])
     return f"{where}: {name} {expected}."
 
@@ -102,11 +151,11 @@ def _sections() -> dict[str, list[str]]:
     } | {"models": list(ModelEntry.model_fields)}
 
 
-def _line(text: str, place: Place) -> int | None:
+def _where(place: Place, path: Path, text: str) -> str:
     """The line of the key, or else of the nearest thing that holds it."""
     lines = dict(_places(text))
     holders = (tuple(place[:length]) for length in range(len(place), 0, -1))
-    return next((lines[holder] for holder in holders if holder in lines), None)
+    return next((f"{path}, line {lines[each]}" for each in holders if each in lines), str(path))
 
 
 def _places(text: str) -> Iterator[tuple[Place, int]]:
@@ -123,9 +172,3 @@ def _places(text: str) -> Iterator[tuple[Place, int]]:
                 yield section, number
         elif key := re.match(r"""\s*["']?([\w/-]+)["']?\s*[=.]""", line):
             yield (*section, key[1]), number
-
-
-def _with_keys(message: str) -> str:
-    """Options speak of --max-rows; the file calls it max_rows."""
-    keys = {flag(name): name for name in OPTIONS}
-    return re.sub(r"--[a-z-]+", lambda found: keys.get(found[0], found[0]), message)

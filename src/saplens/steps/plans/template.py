@@ -36,7 +36,7 @@ def write_plan(path: Path, source: str, tables: Sequence[str], dictionary: str |
 
 def _from(path: Path, location: str) -> str:
     """The user typed a path from the working folder; the file's paths start from its own."""
-    if "${" in location or path.absolute().parent == Path.cwd():
+    if not location or "${" in location or path.absolute().parent == Path.cwd():
         return location
     return resolve(location, Path.cwd())
 
