@@ -68,7 +68,7 @@ class Options:
             self._check_choice(each.name, each.type)
         for name in ("sample", "timeout", "connections", "max_rows"):
             if (number := getattr(self, name)) is not None and not _is_positive(number):
-                raise SaplensError(f"{flag(name)} must be a number of at least 1, not {number!r}.")
+                raise SaplensError(f"{flag(name)} must be at least 1 and whole, not {number!r}.")
         if self.client is not None and not re.fullmatch(r"[0-9]{3}", self.client):
             raise SaplensError(f"A client has three digits, such as 100, not {self.client!r}.")
         size_in_bytes(self.memory)
