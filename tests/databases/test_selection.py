@@ -53,6 +53,7 @@ def loaded(**added):
 def tables():
     fields = dictionary(
         **dict.fromkeys(["ZREPLICA", "ZPLAIN", "ZFIVETRAN", "ZHVR", "ZSLT", "ZQLIK"], FIELDS),
+        ZHISTORY=FIELDS,
         ZTYPED="AUGDT DATS 8, XFLAG CHAR 1",
         USR02="*MANDT CLNT 3, *BNAME CHAR 12, PWDSALTEDHASH CHAR 255",
     ).to_pylist()
@@ -64,6 +65,11 @@ def tables():
         "zreplica": replica(),
         "zkeyless": replica(),
         "zfivetran": loaded(_fivetran_deleted=[False, False, True], _fivetran_synced=days),
+        "zhistory": loaded(
+            _fivetran_active=[False, True, False],
+            _fivetran_start=days,
+            _fivetran_synced=[days[1], days[0], days[0]],
+        ),
         "zhvr": loaded(hvr_is_deleted=[0, 0, 1], hvr_change_time=days),
         "zslt": loaded(IUUC_OPERAT_FLAG=[" ", "U", "D"]),
         "zqlik": loaded(header__change_seq=["1", "1", "2"], header__change_oper=list("BUD")),
@@ -105,6 +111,12 @@ def test_each_loader_is_known(place):
         "ORDERS": ("xyz", {}),  # no replica, just a table with such a column
     }
     assert "nothing orders its changes" in " ".join(run.table("ZSLT").notes)
+
+
+def test_fivetran_s_history_mode_has_the_active_rows(place):
+    table = place.table("ZHISTORY")
+    assert values(table, "NOTE") == {"y": 1}
+    assert dict(table.set_aside) == {"deleted": 1, "superseded": 1}
 
 
 def test_all_rows_keeps_everything(place):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 TRUE = ("TRUE", "T", "Y", "X", "1", "1.0")
+FALSE = ("FALSE", "F", "N", "0", "0.0")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Loader:
 
 
 LOADERS = (
+    # Its history mode comes first: there, a key's old and new rows are synced together.
+    Loader("Fivetran", deleted={"_fivetran_active": FALSE}, version="_fivetran_start"),
     Loader("Fivetran", ("_fivetran_",), {"_fivetran_deleted": TRUE}, "_fivetran_synced"),
     Loader("HVR", ("hvr_",), {"hvr_is_deleted": (*TRUE, "2")}, "hvr_change_time"),
     Loader(
@@ -65,7 +68,7 @@ def recognise(undefined: Collection[str], is_sap_table: bool) -> Replica:
     ]
     spelled = {name.lower(): name for name in undefined if any(each.adds(name) for each in found)}
     return Replica(
-        loader=" and ".join(each.name for each in found),
+        loader=" and ".join(dict.fromkeys(each.name for each in found)),
         columns=tuple(spelled.values()),
         deleted={
             spelled[name]: values
