@@ -99,7 +99,6 @@ def _connection(source: Source) -> Access:
 
 
 def _access(source: Source, request: Request, if_missing: str) -> Access:
-
     name, database = request.table, _database(source)
     if not source.find(name):
         if reason := why_no_rows(request.definition):

@@ -1,6 +1,7 @@
 """PostgreSQL's COPY, parsed by Arrow while the next rows arrive."""
 
 import selectors
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,6 +22,7 @@ from saplens.conversion import decimal_type
 ROWS_PER_BATCH = 2**15 - 1  # so that two bytes index a batch's distinct values
 BYTES_PER_BATCH = 24 * 2**20
 BYTES_PER_BLOCK = 2**20  # Arrow parses faster what fits the processor's cache
+GATHERING_SECONDS = 0.002  # waking for each 8 kB that the server sends costs both sides CPU
 ALL_THE_FIRST = pa.repeat(pa.scalar(0, pa.int16()), ROWS_PER_BATCH)
 ESCAPES = (
     ("\\\\", "\0"),  # out of the way: no text in PostgreSQL holds this character
@@ -89,6 +91,8 @@ def _chunks(pgconn: Any) -> Iterator[_Chunk]:
                     yield _Chunk(lines, longest)
                     lines, rows, longest = bytearray(b"\n"), 0, 0
             elif size == 0:
+                if rows and not socket.select(0):
+                    time.sleep(GATHERING_SECONDS)
                 socket.select()
                 pgconn.consume_input()
             else:
