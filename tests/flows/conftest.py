@@ -6,11 +6,12 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.flows.helpers import SMALL, wait_for, write_settings, write_tables
@@ -18,10 +19,43 @@ from tests.flows.helpers import SMALL, wait_for, write_settings, write_tables
 BRISK = {
     "PREFECT_RUNNER_POLL_FREQUENCY": "1",
     "PREFECT_WORKER_QUERY_SECONDS": "1",
+    "PREFECT_SERVER_DATABASE_TIMEOUT": "120",  # the default of 10 s is too short under load
     "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
 }
 # Under these, Prefect would stay quiet by itself, or talk to the developer's own server.
 NOT_INHERITED = ("PREFECT_", "CI", "GITHUB_ACTIONS", "DO_NOT_TRACK", "GX_")
+
+
+def heed_ctrl_c():
+    """A job that a script starts with & ignores it, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def stop(process):
+    """Ctrl-C must end it. If it doesn't, the test fails, and still leaves nothing running."""
+    if process.poll() is not None:
+        return
+    family = [process, *psutil.Process(process.pid).children(recursive=True)]
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(120)
+    except subprocess.TimeoutExpired:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        raise
+
+
+class Patient(httpx.HTTPTransport):
+    """While its SQLite is busy, Prefect's server answers 503. Its own client asks again too."""
+
+    def handle_request(self, request):
+        def answer():
+            response = httpx.HTTPTransport.handle_request(self, request)
+            response.read()
+            return response.status_code != 503 and response
+
+        return wait_for(answer)
 
 
 class Site:
@@ -29,9 +63,11 @@ class Site:
 
     def __init__(self, folder):
         self.folder = folder
+        (folder / "tmp").mkdir()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.api = httpx.Client(base_url=f"http://127.0.0.1:{self.port}/api", timeout=60)
+        address = f"http://127.0.0.1:{self.port}/api"
+        self.api = httpx.Client(base_url=address, timeout=180, transport=Patient())
         self.environment = BRISK | {
             **{
                 name: value
@@ -39,6 +75,7 @@ class Site:
                 if not name.startswith(NOT_INHERITED) and not name.lower().endswith("_proxy")
             },
             "PREFECT_HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
             "PYTHONPATH": str(Path(__file__).with_name("watched")),
             "CONNECTIONS_LOG": str(folder / "connections"),
         }
@@ -58,13 +95,17 @@ class Site:
         with (cwd / "output").open("w") as output:
             command = [sys.executable, *map(str, arguments)]
             process = subprocess.Popen(
-                command, cwd=cwd, env=self.environment | variables, stdout=output, stderr=output
+                command,
+                cwd=cwd,
+                env=self.environment | variables,
+                stdout=output,
+                stderr=output,
+                preexec_fn=heed_ctrl_c,
             )
         try:
             yield process
         finally:
-            process.send_signal(signal.SIGINT)
-            process.wait(120)
+            stop(process)
 
     def post(self, path, **body):
         return self.api.post(path, json=body).raise_for_status().json()

@@ -25,9 +25,10 @@ def reused(run):
     return {table.name for table in run.tables if table.reused}
 
 
-def wait_for(found, seconds=150):
+def wait_for(found, seconds=600):
+    """The limit only ends a test that has failed, so a slow machine gets all it needs."""
     deadline = time.monotonic() + seconds
     while not (result := found()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.1)
+        time.sleep(0.3)
     return result

@@ -46,7 +46,7 @@ model pca {CUSTOMERS}
 model outliers {CUSTOMERS}
 model scale {CUSTOMERS}
 model statistics {CUSTOMERS}
-model topics ERP MAKT
+model topics ERP MAKT --sample 150 --method lda --set k=2
 """.strip().splitlines()
 
 # One process for all of them, since loading the libraries takes longer than the commands.

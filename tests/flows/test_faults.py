@@ -2,6 +2,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import openpyxl
@@ -124,11 +125,16 @@ def slow_table(postgres):
     return url
 
 
-def stop_mid_table(postgres, url, running):
+@contextmanager
+def stopped_mid_table(postgres, url, running):
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     wait_for(lambda: execute(url, sleeping) or running.done())
     assert not running.done(), running.result()
     postgres.stop()
+    try:
+        yield
+    finally:
+        postgres.start()  # other tests share it
 
 
 def test_a_database_restart_mid_table(postgres, slow_table, tmp_path, monkeypatch):
@@ -136,8 +142,8 @@ def test_a_database_restart_mid_table(postgres, slow_table, tmp_path, monkeypatc
     settings = write_settings(tmp_path, source="${ERP}", tables=["ZA", "ZB"])
     with ThreadPoolExecutor() as pool:
         running = pool.submit(saplens.run, settings)
-        stop_mid_table(postgres, slow_table, running)
-        postgres.start()
+        with stopped_mid_table(postgres, slow_table, running):
+            pass
     assert [table.rows for table in running.result().run.tables] == [3, 1000]
 
 
@@ -147,9 +153,8 @@ def test_after_an_outage_resume_reads_only_the_missing_table(
     command = ("profile", slow_table, "ZA", "ZB", "--connections", 1)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(saplens_command, *command)
-        stop_mid_table(postgres, slow_table, running)
-    postgres.start()
-    assert running.result().returncode == ExitCode.INCOMPLETE
+        with stopped_mid_table(postgres, slow_table, running):
+            assert running.result().returncode == ExitCode.INCOMPLETE
     execute(slow_table, 'DELETE FROM "ZA"')
     assert saplens_command(*command, "--resume").returncode == ExitCode.OK
     run = RunStore(tmp_path / "saplens-out").load()

@@ -18,11 +18,21 @@ def runs_of(site, deployment, **conditions):
 
 
 def schedule_soon(site, deployment):
-    """The night is too long to wait for. Workers take a run shortly before it is due."""
-    soon = datetime.now(UTC) + timedelta(seconds=12)
-    once = {"rrule": f"DTSTART:{soon:%Y%m%dT%H%M%S}\nRRULE:FREQ=DAILY;COUNT=1"}
+    """The night is too long to wait for. A busy scheduler may miss a moment, and gets another."""
+    assert any(schedule_in(site, deployment, seconds) for seconds in (10, 30, 90))
+
+
+def schedule_in(site, deployment, seconds):
+    due = datetime.now(UTC) + timedelta(seconds=seconds)
+    once = {"rrule": f"DTSTART:{due:%Y%m%dT%H%M%S}\nRRULE:FREQ=DAILY;COUNT=1"}
     path = f"/deployments/{deployment['id']}"
     site.api.post(f"{path}/schedules", json=[{"schedule": once}]).raise_for_status()
+
+    def planned():
+        return runs_of(site, deployment, expected_start_time={"before_": due.isoformat()})
+
+    wait_for(lambda: planned() or datetime.now(UTC) > due + timedelta(seconds=5))
+    return planned()
 
 
 def task_states(site, flow_run, last="retention"):
@@ -43,11 +53,11 @@ def test_a_worker_carries_out_a_scheduled_run(site, postgres_demo_url, demo_tabl
     deployed = site.run("-m", "prefect", "--no-prompt", "deploy", "--all", cwd=tmp_path, **quiet)
     assert site.deployment("saplens-profile/on-demand"), deployed.stdout + deployed.stderr
     nightly = site.deployment("saplens-run/nightly")
-    schedule_soon(site, nightly)
 
     (elsewhere := tmp_path / "worker").mkdir()
     worker = ("-m", "prefect", "worker", "start", "--pool", "saplens")
     with site.running(*worker, cwd=elsewhere, ERP_PASSWORD=PASSWORD, **quiet):
+        schedule_soon(site, nightly)
         flow_run, *_ = wait_for(lambda: runs_of(site, nightly, **FINAL))
 
     assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
@@ -86,11 +96,14 @@ def test_the_server_that_serve_starts_is_quiet(site):
 
 FAULTY_FLOW = """
 import time
+import saplens
 from saplens.errors import PassingError, SaplensError
 from saplens.flows.pipeline import profile_source
 from saplens.steps import checkpoints
 
-real, tried = checkpoints.profile_table, set()
+# Made beforehand, so that no sound table meets the short time-out on a slow machine.
+ready, tried = saplens.profile("data", ["ZA"]).run.table("ZA"), set()
+real = checkpoints.profile_table
 
 def faulty(job, table):
     if table == "ZA" and table not in tried:
@@ -100,7 +113,7 @@ def faulty(job, table):
         raise ValueError("cannot parse " + "Masked Name".upper())
     if table == "ZSLOW":
         time.sleep(600)
-    return real(job, table)
+    return ready if table == "ZA" else real(job, table)
 
 checkpoints.profile_table = faulty
 time.sleep = lambda seconds, sleep=time.sleep: sleep(0 if 5 < seconds < 11 else seconds)

@@ -28,6 +28,7 @@ def test_init_then_run(saplens_command, tmp_path):
     done = saplens_command("run", "nightly/a.toml")
     assert (done.returncode, done.stderr) == (0, "")
     assert "Profiled 1 table," in done.stdout
+    assert "--dictionary" not in done.stdout  # `saplens run` has no such flag
     workbook = Path(done.stdout.splitlines()[-1])
     assert workbook.is_file()
     assert workbook.is_relative_to(tmp_path / "nightly" / "saplens-out")

@@ -44,11 +44,12 @@ def run(
     from saplens.cli.output import table_progress
     from saplens.reports.summary import summary_lines
     from saplens.steps.plans.execution import Execution
-    from saplens.steps.plans.reading import read_plan
+    from saplens.steps.plans.reading import read_plan, with_keys
 
     plan = read_plan(settings)
     delivery = Execution(plan, Redo.of(resume, fresh), progress=table_progress).carry_out()
-    for text in filter(None, (*summary_lines(delivery.run), delivery.changes, *delivery.remarks)):
+    summary = map(with_keys, summary_lines(delivery.run))
+    for text in filter(None, (*summary, delivery.changes, *delivery.remarks)):
         typer.echo(text)
     for problem in delivery.problems:
         typer.echo(problem, err=True)

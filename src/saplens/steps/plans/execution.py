@@ -50,7 +50,7 @@ class Delivery:
     def problems(self) -> list[str]:
         invalid = verdicts.exit_code(self.run.validation) is not ExitCode.OK
         validation = [verdicts.summary(self.run.validation)] if invalid else []
-        return [*problem_lines(self.run), *validation, *self.faults]
+        return [*map(with_keys, problem_lines(self.run)), *validation, *self.faults]
 
 
 @dataclass
