@@ -54,7 +54,7 @@ CREATE TABLE ZEMPTY (F);
 CREATE TABLE ZSTALE (F);
 INSERT INTO ZSTALE VALUES ('old');
 CREATE TABLE _bic_az (f);
-"""  # noqa: E501
+"""
 
 
 @pytest.fixture(scope="module")

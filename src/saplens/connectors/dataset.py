@@ -88,6 +88,10 @@ class Dataset(ABC):
         """Whether two fields of one kind agree in every row. None where only `tallies` can tell."""
         return None
 
+    def may_repeat(self, fields: Sequence[str]) -> bool:
+        """False where a quick look proves that no two rows agree in all these fields."""
+        return True
+
     @abstractmethod
     def relation(self, fields: Sequence[str]) -> FromClause:
         """Stored values to use in `query`, beside other tables of the same source.

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,11 +16,14 @@ import pyarrow.parquet as pq
 from saplens.connectors.columns import ParquetColumns, counted
 from saplens.connectors.dataset import Counts, Dataset, Reading
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
-from saplens.conversion import Kind, common_type
+from saplens.conversion import Conversion, Kind, common_type
 from saplens.definitions import TableDefinition
 
 if TYPE_CHECKING:
     from sqlalchemy import FromClause, Select
+
+HASH_BYTES = 8
+ODD_MULTIPLIER = np.uint64(1_000_003)
 
 
 class LocalDataset(Dataset):
@@ -75,6 +80,20 @@ class LocalDataset(Dataset):
         if empty:
             yield schema.empty_table()
 
+    def may_repeat(self, fields: Sequence[str]) -> bool:
+        """Sorted hashes of the rows take a tenth of the memory of a GROUP BY."""
+        are_codes = all(self.conversions[field].kind.is_text for field in fields)
+        if not are_codes or self.rows * HASH_BYTES > self._workspace.memory // 4:
+            return True
+        hashes, start = np.zeros(self.rows, np.uint64), 0
+        for batch in self._delivered(fields):
+            part = hashes[start : (start := start + len(batch))]
+            for field, column in zip(fields, batch.columns, strict=True):
+                part *= ODD_MULTIPLIER
+                part += _hashed(column, self.conversions[field])
+        hashes.sort()
+        return bool((hashes[1:] == hashes[:-1]).any())
+
     def relation(self, fields: Sequence[str]) -> FromClause:
         if (key := tuple(fields)) not in self._relations:
             rows = self._workspace.keep(map(_blanks_as_spaces, self.batches(fields)))
@@ -108,6 +127,19 @@ class LocalDataset(Dataset):
         if conversion.kind is not Kind.NUMBER or stored == delivered:
             return stored
         return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
+
+
+def _hashed(column: pa.ChunkedArray, conversion: Conversion) -> npt.NDArray[np.uint64]:
+    """Equal stored values get equal hashes, however they were spelled."""
+    from pandas.util import hash_array
+
+    hashes = [np.empty(0, np.uint64)]
+    for chunk in column.chunks:
+        encoded = chunk.dictionary_encode()
+        stored = pa.concat_arrays([conversion(encoded.dictionary), pa.nulls(1, pa.string())])
+        known = hash_array(stored.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
+        hashes.append(known[encoded.indices.cast(pa.int32()).fill_null(len(known) - 1).to_numpy()])
+    return np.concatenate(hashes)
 
 
 def _blanks_as_spaces(table: pa.Table) -> pa.Table:

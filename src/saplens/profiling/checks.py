@@ -103,7 +103,6 @@ CHECKS = (
         "something other than digits in a {type} field",
         lambda kind, _: kind is Kind.DIGITS,
         lambda values, _: pc.invert(pc.ascii_is_decimal(values)),
-        shape="[^9]",
     ),
     TOO_LONG,
     Check(

@@ -43,16 +43,19 @@ def only(counts: Some, wanted: pa.BooleanArray) -> Some:
     return type(counts)(counts.values.filter(wanted), counts.counts[kept])
 
 
-def grouped(values: pa.Array, counts: Weights | None) -> tuple[Distinct, Weights]:
-    """The distinct values with their counts, and each entry's place among them."""
-    encoded = values.dictionary_encode()
-    places = encoded.indices.to_numpy()
-    sums = np.bincount(places, counts).astype(np.int64, copy=False)  # exact below 2**53 rows
-    return Distinct(encoded.dictionary, sums), places
-
-
-def distinct(counts: Counts) -> Distinct:
-    return counts if isinstance(counts, Distinct) else grouped(*counts)[0]
+def distinct(*pieces: Counts) -> Distinct:
+    """The pieces added up, without first copying them into one."""
+    if len(pieces) == 1 and isinstance(pieces[0], Distinct):
+        return pieces[0]
+    values = pa.chunked_array([piece.values for piece in pieces])
+    if all(piece.counts is None for piece in pieces):
+        found, counts = values.value_counts().flatten()
+        return Distinct(found, counts.to_numpy())
+    encoded = values.dictionary_encode().chunks  # which share one dictionary
+    sums = np.zeros(len(encoded[0].dictionary), np.int64)
+    for chunk, piece in zip(encoded, pieces, strict=True):
+        np.add.at(sums, chunk.indices.to_numpy(), weights(piece))
+    return Distinct(encoded[0].dictionary, sums)
 
 
 def worth_converting(raw: Counts) -> Counts:
@@ -113,7 +116,8 @@ class Pile:
                     values, counts = file.read_row_group(group, use_threads=False).columns
                     yield Distinct(values.combine_chunks(), counts.to_numpy())
         elif self._pieces:
-            self._pieces = [added_up(self._pieces)]
+            as_they_are = self._ascending or len(self._pieces) == 1
+            self._pieces = [added_up(self._pieces) if as_they_are else distinct(*self._pieces)]
             yield self._pieces.pop()
 
     def discard(self) -> None:

@@ -21,7 +21,7 @@ def key_findings(dataset: Dataset, columns: Mapping[str, ColumnProfile]) -> Iter
     key = [columns[name] for name in names]
     own = [column for column in key if column.field != dataset.definition.client_field]
     may_be_blank = bool(own) and all(column.filled < column.rows for column in own)
-    may_repeat = all(column.distinct < column.rows for column in key)
+    may_repeat = all(column.distinct < column.rows for column in key) and dataset.may_repeat(names)
     if not may_be_blank and not may_repeat:
         return
 

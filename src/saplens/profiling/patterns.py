@@ -20,6 +20,7 @@ LONGEST_PATTERN = 255
 CLASSES = bytes.maketrans(
     (string.digits + string.ascii_letters).encode(), b"9" * 10 + b"X" * len(string.ascii_letters)
 )
+NEVER_IN_UTF8 = b"\xff"
 NOTATION = str.maketrans(" ()\t", "bpqT")
 
 
@@ -50,7 +51,9 @@ def _other_letters_as_x(shapes: pa.StringArray) -> pa.StringArray:
     data = data.copy()
     data[beyond[of_letter]] = ord("X")
     surplus = beyond[of_letter & ~is_first_byte]
-    return _strings(np.delete(data, surplus), (ends - surplus.searchsorted(ends)).astype(np.int32))
+    data[surplus] = NEVER_IN_UTF8[0]
+    shorter = data.tobytes().translate(None, NEVER_IN_UTF8)
+    return _strings(shorter, (ends - surplus.searchsorted(ends)).astype(np.int32))
 
 
 def _buffers(values: pa.StringArray) -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.int32]]:

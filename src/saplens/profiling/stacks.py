@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saplens.connectors.dataset import Counts, Weights
-from saplens.profiling.counts import Distinct, added_up, grouped
+from saplens.profiling.counts import Distinct, added_up, distinct
 from saplens.results import Frequencies
 
 RANKING = [("column", "ascending"), ("count", "descending"), ("value", "ascending")]
@@ -28,8 +28,9 @@ class Stack:
 
     @classmethod
     def of(cls, columns: Sequence[Counts]) -> Self:
-        if len(columns) == 1 and isinstance(columns[0], Distinct):
-            return cls(columns[0].values, columns[0].counts, (0, len(columns[0].values)))
+        if len(columns) == 1:
+            alone = distinct(columns[0])
+            return cls(alone.values, alone.counts, (0, len(alone.values)))
         bounds = np.cumsum([0, *(len(column.values) for column in columns)]).tolist()
         return cls.regrouped(*added_up(columns), bounds)[0]
 
@@ -38,14 +39,20 @@ class Stack:
         cls, values: pa.Array, counts: Weights | None, bounds: Sequence[int]
     ) -> tuple[Self, Weights]:
         """Equal values of a column made one entry, and where each former entry went."""
-        shared, places = grouped(values, counts)
-        size = len(shared.values)
+        encoded = values.dictionary_encode()
+        values, places, size = (
+            encoded.dictionary,
+            encoded.indices.to_numpy(),
+            len(encoded.dictionary),
+        )
         if len(bounds) == 2 or not size:
-            return cls(shared.values, shared.counts, (*[0] * (len(bounds) - 1), size)), places
-        pairs, places = np.unique(_columns(bounds) * size + places, return_inverse=True)
-        sums = np.bincount(places, counts).astype(np.int64, copy=False)
-        bounds = pairs.searchsorted(np.arange(len(bounds)) * size).tolist()
-        return cls(shared.values.take(pairs % size), sums, bounds), places
+            bounds = (*[0] * (len(bounds) - 1), size)
+        else:
+            pairs, places = np.unique(_columns(bounds) * size + places, return_inverse=True)
+            values = values.take(pairs % size)
+            bounds = pairs.searchsorted(np.arange(len(bounds)) * size).tolist()
+        sums = np.bincount(places, counts).astype(np.int64, copy=False)  # exact below 2**53 rows
+        return cls(values, sums, bounds), places
 
     def column(self, number: int) -> Distinct:
         start, end = self.bounds[number : number + 2]
