@@ -55,6 +55,24 @@ def test_the_pipeline_is_plain_and_gives_the_same_scores(to_classify):
         assert model.scores[metric] == pytest.approx(again.mean())
 
 
+def test_the_score_of_a_tuned_logistic_pipeline_is_its_accuracy(to_classify):
+    pipeline, y = (
+        saplens.classify(to_classify, target="late", method="logit").pipeline,
+        to_classify.late,
+    )
+    assert pipeline.score(to_classify, y) == np.mean(pipeline.predict(to_classify) == y)
+
+
+def test_scikit_learns_names_are_understood(to_classify):
+    given = {"n_estimators": 7, "max_depth": 3, "random_state": 5, "class_weight": "balanced"}
+    model = saplens.classify(to_classify, target="late", method="Random_Forest", folds=2, **given)
+    forest = core(model.pipeline)
+    assert (len(forest.estimators_), forest.max_depth, forest.random_state) == (7, 3, 5)
+    assert model.recipe.class_weights == "balanced"
+    clusters = saplens.cluster(to_classify, method="kmeans", n_clusters=3, init="Random")
+    assert (core(clusters.pipeline).n_clusters, core(clusters.pipeline).init) == (3, "random")
+
+
 def test_the_pipeline_reads_a_file_as_pandas_does(to_classify, tmp_path):
     """pandas turns the plant 0001 into the number 1, and leaves the dates as text."""
     to_classify.to_csv(tmp_path / "orders.csv", index=False)

@@ -100,6 +100,19 @@ def test_outliers_are_ranked_with_their_fields(measures, tmp_path):
         assert 7 in scores.nlargest(3).index
 
 
+@pytest.mark.parametrize("method", ["distance", "isolation"])
+def test_rows_outside_the_training_sample_are_ranked_too(measures, method, monkeypatch):
+    monkeypatch.setattr("saplens.models.rows.ROWS_PER_BATCH", 70)
+    rows = measures.assign(ID=np.arange(len(measures)) + 1001)
+    rows.loc[160, ["A", "B", "C"]] = 900, -900, 5000
+    model = saplens.outliers(rows, method=method, top=5, train_rows=40)
+    assert 160 not in model.X.index
+    top, scores = model.details["Outliers"], model.predict(rows)["outlier_score"]
+    assert top["outlier_score"].tolist() == pytest.approx(scores.nlargest(5).tolist())
+    assert (top["ID"].astype(int) - 1000).tolist() == top["row"].tolist()
+    assert "median" in top.set_index("row").loc[161, "reasons"]
+
+
 def test_statistics_agree_with_numpy_and_scipy(measures):
     random = np.random.default_rng(1)
     rows = measures.assign(

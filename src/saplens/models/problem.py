@@ -19,6 +19,8 @@ MANY_CLASSES = 20
 
 Scores = dict[str, float]
 Split = tuple[Positions, Positions]
+Rating = Callable[[pd.DataFrame], Floats]
+RowSearch = Callable[[Rating, int], pd.DataFrame]  # so many of the table's rows, the lowest rated
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Problem:
     currency_decimals: Mapping[str, int] = field(default_factory=dict)
     code_texts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by field and code
     splitter: Any = None  # the user's own, instead of the recipe's folds
+    lowest_rows: RowSearch | None = None  # where the examples are only a sample
 
     @property
     def seed(self) -> int:

@@ -30,6 +30,7 @@ TRUSTED = (
     "saplens.models.estimators.descent.DescentClassifier",
     "saplens.models.estimators.descent.DescentRegressor",
     "saplens.models.estimators.least_squares.LeastSquares",
+    "saplens.models.estimators.logistic.TunedLogistic",
     "saplens.models.estimators.outlying.Remoteness",
     "saplens.models.estimators.pruning.PrunedClassifier",
     "saplens.models.estimators.pruning.PrunedRegressor",

@@ -14,7 +14,7 @@ from saplens.models.evaluation import noted_warnings
 from saplens.models.features import Feature, LeftOut
 from saplens.models.layout import Layout
 from saplens.models.methods.registry import method_of
-from saplens.models.problem import Examples, Exhibit, Learned, Problem
+from saplens.models.problem import Examples, Exhibit, Learned, Problem, Rating
 from saplens.models.recipe import Recipe
 from saplens.models.rows import Rows, columns_read, keys_of
 from saplens.models.selection import IDENTIFIER, Selection
@@ -37,7 +37,7 @@ class Trained:
     layout: Layout
     learned: Learned
     left_out: tuple[LeftOut, ...]
-    keys: pd.DataFrame  # of the training rows
+    keys: pd.DataFrame  # of the training rows, and of those found by `lowest_rows`
     notes: tuple[str, ...]
 
     @cached_property
@@ -70,6 +70,8 @@ def train(recipe: Recipe, layout: Layout, rows: Rows, splitter: object = None) -
             selection.leave_out_leaks(problem)
         examples = replace(examples, rows=examples.rows[columns_read(selection.features)])
         problem = replace(problem, features=selection.features, examples=examples)
+        if sample.is_partial:
+            problem = replace(problem, lowest_rows=sample.lowest_rows)
         learned = TASKS[recipe.task].learn(problem)
     notes = (*sample.notes, *selection.notes, *_currency_notes(problem, layout), *learned.notes)
     return Trained(problem, layout, learned, selection.left_out, sample.keys, (*notes, *warned))
@@ -97,6 +99,7 @@ class _Sample:
         )
         self._key = key_fields(layout, selection.left_out)
         self.notes: list[str] = []
+        self.is_partial = False
 
     def examples(self, most: int) -> Examples:
         batch, extras = self._drawn(most)
@@ -111,6 +114,20 @@ class _Sample:
         self.keys = self._keys(batch, extras.index)
         times = extras["time"].to_numpy() if self._time else None
         return Examples(frame, self._y(extras), self._groups(batch), times)
+
+    def lowest_rows(self, rating: Rating, count: int) -> pd.DataFrame:
+        """A second pass over the whole table."""
+        kept: list[tuple[pa.Table, pd.DataFrame]] = []
+        read = 0
+        for batch in self._rows.batches(self._columns()):
+            if batch.num_rows:
+                ratings = {PRIORITY: rating(self._rows.frame(batch, self._features))}
+                extras = pd.DataFrame(ratings, pd.RangeIndex(read, read + batch.num_rows))
+                kept, read = [_lowest([*kept, (batch, extras)], count)], read + batch.num_rows
+        [(batch, extras)] = kept
+        others = self.keys.drop(extras.index, errors="ignore")
+        self.keys = pd.concat([others, self._keys(batch, extras.index)])
+        return self._rows.frame(batch, self._features).set_index(extras.index)
 
     def _drawn(self, most: int) -> tuple[pa.Table, pd.DataFrame]:
         """Each row draws a random priority, and the lowest stay."""
@@ -128,6 +145,7 @@ class _Sample:
         if self._recipe.task == "classify" and not self._recipe.train_rows:
             classes = pd.concat(each[TARGET] for _, each in kept).nunique()
             most = min(most, max(MOST_ANSWERS // max(classes, 1), 10_000))
+        self.is_partial = usable > most
         self.notes += self._counts(read, usable, most)
         return _lowest(kept, most)
 
@@ -168,7 +186,7 @@ class _Sample:
         if usable > most:
             yield f"Trained on a random sample of {most:,} of {usable:,} rows; see --train-rows."
             if self._recipe.task == "outliers":
-                yield "Only those are ranked here. `saplens predict` scores every row."
+                yield "Every row was ranked against that sample."
 
     def _y(self, extras: pd.DataFrame) -> object:
         if not self._target:

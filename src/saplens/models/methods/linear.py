@@ -9,7 +9,6 @@ from sklearn.linear_model import (
     Lasso,
     LassoCV,
     LogisticRegression,
-    LogisticRegressionCV,
     Ridge,
     RidgeCV,
 )
@@ -18,6 +17,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from saplens.models.encoding import Needs
 from saplens.models.estimators.descent import RATES, DescentClassifier, DescentRegressor
 from saplens.models.estimators.least_squares import LeastSquares
+from saplens.models.estimators.logistic import TunedLogistic
 from saplens.models.methods.method import Steps, steps_of
 from saplens.models.problem import Problem
 
@@ -66,7 +66,7 @@ def logistic(
     if len(problem.classes) > 2 and (one_against_all or is_l1):  # liblinear knows two classes
         model = OneVsRestClassifier(model)
     elif c is None and _is_worth_tuning(problem):
-        model = LogisticRegressionCV(
+        model = TunedLogistic(
             Cs=np.logspace(-2, 2, 5),
             l1_ratios=(float(is_l1),),
             cv=problem.inner_folds(3),
@@ -105,7 +105,7 @@ def _descent(problem: Problem, rate: float | None, **settings: float) -> Steps:
 
 def _needs(problem: Problem, degree: int) -> Needs:
     """In a blend nobody reads the coefficients, so a field may be both a number and a code."""
-    return Needs(degree=degree, possible_codes=problem.recipe.method == "auto")
+    return Needs(degree=degree, possible_codes=problem.recipe.method.lower() == "auto")
 
 
 def _is_worth_tuning(problem: Problem) -> bool:

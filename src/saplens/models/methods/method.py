@@ -14,6 +14,7 @@ from saplens.errors import SaplensError, closest
 from saplens.models.encoding import Needs, encoder
 from saplens.models.estimators.pruning import PrunedClassifier, PrunedRegressor
 from saplens.models.estimators.weighted import Weighted
+from saplens.models.methods.spelling import PARAMETER_SYNONYMS, name_meant
 from saplens.models.problem import Exhibit, Problem
 from saplens.models.recipe import Setting, Task
 
@@ -37,18 +38,22 @@ class Method:
         every = inspect.signature(self.build).parameters
         return {name: each for name, each in every.items() if each.kind is each.KEYWORD_ONLY}
 
+    def parameter_meant(self, spelled: str) -> str | None:
+        return name_meant(spelled, self.parameters, PARAMETER_SYNONYMS)
+
     def settings(self, given: dict[str, Setting]) -> dict[str, Any]:
         """Every parameter's value, in its own type."""
         known = self.parameters
         settings = {name: each.default for name, each in known.items()}
-        for name, value in given.items():
-            if name not in known:
+        for spelled, value in given.items():
+            if not (name := self.parameter_meant(spelled)):
                 raise SaplensError(
-                    f"The method {self.name} has no parameter {name!r}.{closest(name, known)} "
-                    f"It takes: {', '.join(known) or 'none'}."
+                    f"The method {self.name} has no parameter {spelled!r}."
+                    f"{closest(spelled, known)} It takes: {', '.join(known) or 'none'}."
                 )
+            choice = value.lower() if isinstance(value, str) else value
             try:
-                settings[name] = TypeAdapter(known[name].annotation).validate_python(value)
+                settings[name] = TypeAdapter(known[name].annotation).validate_python(choice)
             except ValidationError as error:
                 advice = "; or ".join(fault["msg"].lower() for fault in error.errors())
                 raise SaplensError(f"{name} cannot be {value!r}: {advice}.") from None

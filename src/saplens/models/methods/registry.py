@@ -4,6 +4,7 @@ from saplens.errors import SaplensError, closest
 from saplens.models.explaining import coefficients, shapes
 from saplens.models.methods import auto, distances, linear, trees, unsupervised
 from saplens.models.methods.method import Method
+from saplens.models.methods.spelling import METHOD_SYNONYMS, name_meant
 from saplens.models.recipe import Recipe, Scaling, Task
 
 BOTH: tuple[Task, ...] = ("classify", "regress")
@@ -70,12 +71,11 @@ METHODS = (
 
 def method_of(recipe: Recipe) -> Method:
     known = {method.name: method for method in METHODS if recipe.task in method.tasks}
-    name = recipe.method.lower().replace("_", "-")
-    if name == "auto":
+    if recipe.method.lower() == "auto":
         return next(iter(known.values()))
-    if name not in known:
+    if not (name := name_meant(recipe.method, known, METHOD_SYNONYMS)):
         raise SaplensError(
-            f"{recipe.task} has no method {recipe.method!r}.{closest(name, known)} "
+            f"{recipe.task} has no method {recipe.method!r}.{closest(recipe.method, known)} "
             f"It has: {', '.join(known)}."
         )
     return known[name]

@@ -16,6 +16,8 @@ from saplens.steps.models.folders import find_model
 from saplens.steps.models.model import Model, model_of
 from saplens.steps.models.predicting import predicted_frame
 
+SCIKIT_LEARN_NAMES = {"random_state": "seed", "class_weight": "class_weights"}
+
 ARGUMENTS = """
 
 `source` and `dictionary` are as for `saplens.profile`. Further keywords are the recipe's settings
@@ -35,14 +37,15 @@ def _learner(task: Task, text: str) -> Callable[..., Model]:
         cv: object = None,
         **keywords: Any,
     ) -> Model:
+        keywords = {SCIKIT_LEARN_NAMES.get(name, name): value for name, value in keywords.items()}
         settings = {name: keywords.pop(name) for name in Recipe.model_fields if name in keywords}
         recipe = Recipe.of(task=task, table=table or "", target=target, method=method, **settings)
-        known = method_of(recipe).parameters
-        parameters = {name: keywords.pop(name) for name in known if name in keywords}
+        chosen = method_of(recipe)
+        parameters = {n: keywords.pop(n) for n in list(keywords) if chosen.parameter_meant(n)}
         option_names = [each.name for each in fields(Options)]
         for name in keywords.keys() - option_names:
-            hint = closest(name, [*Recipe.model_fields, *known, *option_names])
-            raise SaplensError(f"{task} with the method {method} takes no {name!r}.{hint}")
+            hint = closest(name, [*Recipe.model_fields, *chosen.parameters, *option_names])
+            raise SaplensError(f"{task} with the method {chosen.name} takes no {name!r}.{hint}")
         recipe = recipe.changed(parameters=recipe.parameters | parameters)
         return model_of(recipe, source, dictionary, Options.of(seed=recipe.seed, **keywords), cv)
 
