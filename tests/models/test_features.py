@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 
 import saplens
 from saplens import SaplensError
@@ -142,3 +143,47 @@ def test_a_null_in_an_expression_makes_the_target_unknown(to_classify):
     rows = to_classify.assign(late=to_classify["late"].mask(to_classify["id"] <= 30))
     model = saplens.classify(rows, target="late = 'yes'", method="logistic", c=1, folds=2)
     assert model.y.tolist() == (to_classify["late"][30:] == "yes").tolist()
+
+
+HOURS = pd.Series(pd.to_timedelta(np.arange(-20, 40) * 7, "h"))
+MOMENTS = HOURS + pd.Timestamp("2024-01-01")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        MOMENTS,
+        MOMENTS.dt.tz_localize("Asia/Tokyo"),
+        MOMENTS.astype(str),
+        HOURS,
+        HOURS.astype("m8[ns]"),
+    ],
+    ids=["timestamps", "with a zone", "as text", "durations", "in nanoseconds"],
+)
+def test_the_time_of_day_counts_in_training_as_in_predicting(column):
+    rows = pd.DataFrame({"When": column, "y": np.arange(60.0)})
+    model = saplens.regress(rows, target="y", method="least-squares", folds=2)
+    assert model.predict(rows)["prediction"].to_numpy() == pytest.approx(rows["y"], abs=1e-6)
+    for pipeline in (model.pipeline, clone(model.pipeline).fit(rows, rows["y"])):
+        assert pipeline.predict(rows) == pytest.approx(rows["y"], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        (["K\u00f6ln", "Ulm"], ["Ko\u0308ln", "Ulm"]),
+        (pd.period_range("2024-01", periods=2, freq="M"),) * 2,
+    ],
+    ids=["umlauts", "periods"],
+)
+def test_a_code_is_recognised_in_another_form(trained, given):
+    rows = pd.DataFrame({"code": pd.Index(trained).repeat(5), "y": np.repeat([1.0, 9.0], 5)})
+    model = saplens.regress(rows, target="y", method="least-squares", folds=2)
+    assert model.pipeline.predict(pd.DataFrame({"code": given})) == pytest.approx([1, 9])
+
+
+def test_a_named_index_is_a_field_for_the_pipeline_too(to_regress):
+    rows = to_regress[["plant", "size", "merit"]].set_index("plant")
+    model = saplens.regress(rows, target="merit", method="ridge", scale="MinMax", folds=2)
+    assert "PLANT" in model.features["field"].tolist()
+    assert model.pipeline.predict(rows) == pytest.approx(model.predict(rows)["prediction"])

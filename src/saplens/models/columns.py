@@ -7,6 +7,7 @@ import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
 
+from saplens.connectors.files.typed import as_arrow
 from saplens.conversion import Conversion, Kind
 from saplens.errors import SaplensError
 from saplens.models.features import Feature
@@ -21,14 +22,12 @@ EPOCH = pd.Timestamp("1970-01-01")
 def distinct_texts(column: pd.Series, kind: Kind = Kind.TEXT) -> tuple[Positions, pd.Index]:
     """Each row's position among the column's distinct values, and those as SAP would store them."""
     positions, values = pd.factorize(column)
-    try:
-        delivered = pa.array(np.asarray(values) if values.dtype == "category" else values)
-    except (pa.ArrowException, OverflowError):  # Python objects of several types
-        delivered = pa.array(map(str, values), pa.string())
-    if isinstance(delivered, pa.ChunkedArray):
-        delivered = delivered.combine_chunks()
+    delivered = as_arrow(pd.Series(values)).column(0).combine_chunks()
     texts = pa.concat_arrays([Conversion(kind)(delivered), pa.array([""])])
-    merged, distinct = pd.factorize(texts.to_pandas())  # a missing value, at -1, becomes a blank
+    spelled = texts.to_pandas()
+    if not spelled.str.isascii().all():  # macOS may write ö as an o and two dots
+        spelled = spelled.str.normalize("NFC")
+    merged, distinct = pd.factorize(spelled)  # a missing value, at -1, becomes a blank
     return merged[positions], distinct
 
 
@@ -42,13 +41,17 @@ def numbers(column: pd.Series) -> Floats:
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
         positions, distinct = distinct_texts(column)
-        parsed = pd.to_numeric(distinct.str.strip(), errors="coerce")
-        values = _checked(parsed.to_numpy(np.float64), positions, distinct, column, "numbers")
+        parsed = pd.to_numeric(distinct.str.strip(), errors="coerce").to_numpy(np.float64)
+        if np.isnan(parsed).all():
+            parsed = _durations(distinct)
+        values = _checked(parsed, positions, distinct, column, "numbers")
     return np.where(np.isfinite(values), values, np.nan)
 
 
 def days(column: pd.Series) -> Floats:
     """Days since 1970. Initial, invalid and open-ended dates are missing."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "M":
+        column = column.astype(column.cat.categories.dtype)
     if pd.api.types.is_datetime64_any_dtype(column):
         moments = pd.DatetimeIndex(column).tz_localize(None)
         return np.where(moments.year < 9999, _days_since_epoch(moments), np.nan)
@@ -57,7 +60,8 @@ def days(column: pd.Series) -> Floats:
     digits = digits.str.replace("-", "").str[:8]
     digits = digits.where(~digits.str.startswith("9999"), "")
     moments = pd.to_datetime(digits.where(digits.str.len() == 8), format="%Y%m%d", errors="coerce")
-    return _checked(_days_since_epoch(moments), positions, digits, column, "dates")
+    parsed = _days_since_epoch(moments) + np.nan_to_num(_clock_in_days(distinct))
+    return _checked(parsed, positions, digits, column, "dates")
 
 
 def date_text(day: float) -> str:
@@ -82,6 +86,19 @@ def shifts(currencies: pd.Series, feature: Feature, decimals: Mapping[str, int])
     positions, distinct = distinct_texts(currencies)
     places = np.array([decimals.get(each, USUAL_DECIMALS) for each in distinct])
     return (10.0 ** (feature.decimals - places))[positions]
+
+
+def _durations(spans: pd.Index) -> Floats:
+    """In days. A difference of two dates arrives as text, such as "12 days 03:00:00"."""
+    whole = spans.str.extract(r"^(-?\d+) days?", expand=False).to_numpy(np.float64)
+    return np.nan_to_num(whole) + _clock_in_days(spans)
+
+
+def _clock_in_days(moments: pd.Index) -> Floats:
+    if not moments.str.contains(":", regex=False).any():
+        return np.full(len(moments), np.nan)
+    clock = moments.str.extract(r"(\d\d?):(\d\d):(\d\d)").to_numpy(np.float64)
+    return clock @ np.array([3600, 60, 1]) / 86_400
 
 
 def _days_since_epoch(moments: pd.DatetimeIndex) -> Floats:

@@ -92,6 +92,8 @@ def _column(rows: pd.DataFrame, name: str) -> pd.Series:
     names = {str(each): each for each in rows.columns}
     if found := find_name(name, names):
         return rows[names[found]]
+    if level := find_name(name, [each for each in rows.index.names if isinstance(each, str)]):
+        return pd.Series(rows.index.get_level_values(level), rows.index)
     raise SaplensError(
         f"The model needs the column {name}, which is missing.{closest(name, names)}"
     )

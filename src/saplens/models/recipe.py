@@ -3,6 +3,7 @@
 This module must stay importable without scikit-learn.
 """
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -19,6 +20,12 @@ Setting = bool | int | float | str | None
 
 def _listed(names: object) -> object:
     return (names,) if isinstance(names, str) else () if names is None else names
+
+
+def _hyphenated(name: object) -> object:
+    return (
+        re.sub("^(min|mean)[_ ]?(?=[a-z])", r"\1-", name.lower()) if isinstance(name, str) else name
+    )
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -41,7 +48,7 @@ class Recipe(BaseModel):
     keep: Names = ()  # although they would be left out
     roles: dict[str, Role] = {}
     joins: Names = ()  # tables, or declared joins, whose fields are added as TABLE-FIELD
-    scale: Scaling | None = None  # None leaves it to the method
+    scale: Annotated[Scaling | None, BeforeValidator(_hyphenated)] = None  # None: the method's own
 
     time: str = ""
     group: Names = ()  # empty for the document that the key shows

@@ -15,6 +15,8 @@ MANY_VALUES = 100
 LONG_TEXT = 25
 
 DOCUMENT_NUMBERS = ("BELNR", "VBELN", "EBELN", "MBLNR", "BANFN", "AUFNR", "CHANGENR")
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?")
+DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d(\.\d+)?")
 WRITTEN_DATE = re.compile(r"((19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|0|99991231)(\.0*)?")
 CODE_NAMES = re.compile(
     "MANDT|BUKRS|WERKS|LGORT|VKORG|VTWEG|SPART|EKORG|EKGRP|HKONT|SAKNR|AKONT|KOSTL|PRCTR|KOKRS"
@@ -98,8 +100,11 @@ def _is_prose(column: ColumnProfile) -> bool:
 
 
 def _inferred(column: ColumnProfile) -> Role:
-    if column.inferred_type == inference.DATE:
+    filled = [value for value in column.values.values if value]
+    if column.inferred_type == inference.DATE or (filled and all(map(MOMENT.fullmatch, filled))):
         return "date"
+    if any(" day" in value for value in filled) and all(map(DURATION.fullmatch, filled)):
+        return "number"
     if column.inferred_type not in (inference.INTEGER, inference.DECIMAL) and column.kind.is_text:
         return "text" if _is_prose(column) else "code"
     if any(re.fullmatch("0[0-9]+", value) for value in column.values.values):

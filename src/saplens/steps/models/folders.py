@@ -76,7 +76,7 @@ def find_model(given: str | Path, out: Path) -> SavedModel:
         )
         if found:
             return SavedModel(found)
-    names = [folder.name for folder in (out / "models").glob("*/")]
+    names = [folder.name for folder in (out / "models").glob("*/") if _newest(folder)]
     raise SaplensError(
         f"There is no model {given}, here or in {out / 'models'}.{closest(str(given), names)}"
     )
