@@ -187,3 +187,8 @@ def test_a_named_index_is_a_field_for_the_pipeline_too(to_regress):
     model = saplens.regress(rows, target="merit", method="ridge", scale="MinMax", folds=2)
     assert "PLANT" in model.features["field"].tolist()
     assert model.pipeline.predict(rows) == pytest.approx(model.predict(rows)["prediction"])
+
+
+def test_the_pipeline_says_how_to_get_another_tables_field(late_payers):
+    with pytest.raises(SaplensError, match=r"KNA1-LAND1, which is missing.*model\.predict"):
+        late_payers.pipeline.predict(late_payers.X.drop(columns="KNA1-LAND1"))

@@ -1,5 +1,6 @@
 """The first step of every pipeline: from a table's columns to numbers, code numbers and text."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -94,9 +95,10 @@ def _column(rows: pd.DataFrame, name: str) -> pd.Series:
         return rows[names[found]]
     if level := find_name(name, [each for each in rows.index.names if isinstance(each, str)]):
         return pd.Series(rows.index.get_level_values(level), rows.index)
-    raise SaplensError(
-        f"The model needs the column {name}, which is missing.{closest(name, names)}"
-    )
+    hint = closest(name, names)
+    if re.fullmatch(r"[\w/]+-[\w/]+", name):
+        hint += " If it is another table's field, add it, or let model.predict(source) look it up."
+    raise SaplensError(f"The model needs the column {name}, which is missing.{hint}")
 
 
 def _commonest_first(column: pd.Series) -> Any:
