@@ -1,4 +1,5 @@
 """Each way in which a naive query of the dictionary goes wrong."""
+# ruff: noqa: E501
 
 import sqlite3
 from contextlib import closing

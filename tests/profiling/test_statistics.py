@@ -232,6 +232,7 @@ def test_spilling_and_row_groups_change_no_figure(tmp_path):
         {
             "WHOLE": pa.array(numbers, mask=random.random(rows) < 0.1),
             "HALVES": numbers / 2,
+            "CENTS": pa.array(-numbers).cast(pa.decimal128(19)).view(pa.decimal128(13, 2)),
             "AMOUNT": [f"{n}.5" if n % 11 else f"x{n}" for n in numbers],
             "TEXT": [f"{n:x}" if n % 7 else " " for n in numbers],
             "CODE": [f"{n:08}" if n > 20 else "odd one" for n in range(rows)],
@@ -288,3 +289,17 @@ def test_saved_floats_are_read_as_floats_only_if_no_digit_is_lost(tmp_path, text
 def test_signs_and_points_alone_make_no_number(text):
     column = column_of([text, "1.5"], "D34D 0")
     assert (column.invalid, column.numbers.sum) == (1, "1.5")
+
+
+@given(
+    st.lists(
+        st.from_regex(r"-?[0-9]{1,24}(\.[0-9]{1,4})?", fullmatch=True) | st.just("7"), min_size=1
+    )
+)
+def test_spilled_numbers_of_any_width_and_scale_stay_exact(texts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("saplens.profiling.counts.LARGEST_ARRAY", 60)
+        patch.setattr("saplens.profiling.sorting.CHUNK", 2)
+        patch.setattr("saplens.connectors.columns.ROWS_PER_GROUP", 3)
+        column = column_of(texts, "DEC 31 0")
+    assert_exact_statistics(column, list(map(Decimal, texts)))

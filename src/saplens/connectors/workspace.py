@@ -39,6 +39,7 @@ class Workspace:
         self.batch_bytes = min(BYTES_PER_GROUP, self.memory // 25)
         self._numbers = count()
         self._guard = threading.Lock()
+        self.spilling = threading.Lock()  # two queries that spill at once starve each other
         self._spare_memory = self.memory // 10
         self._arrow_tables: dict[str, pa.Table] = {}
         self.per_thread = threading.local()  # whatever is kept here is let go before the files go

@@ -1,8 +1,8 @@
 """Adding up counts of values, in memory while they fit and on disk when they don't."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -78,26 +78,16 @@ def added_up(pieces: Sequence[Counts]) -> Counts:
     return Counts(values, np.concatenate([weights(piece) for piece in pieces]))
 
 
-class Pile:
-    """Collects counts without nulls, and gives them back in parts that share no value."""
+class Pile(ABC):
+    """Collects counts without nulls, and moves them to disk when they outgrow their room."""
 
-    def __init__(self, workspace: Workspace, *, ascending: bool = False) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._ascending = ascending
         self._room = min(workspace.memory // (THREADS * WORKING_COPIES), LARGEST_ARRAY)
         self._pieces: list[Counts] = []
         self._size = 0
-        self._bytes_per_value = 0.0  # of the widest spill
         self._spilled: list[Path] = []
         self._merged: Path | None = None
-
-    @property
-    def in_memory(self) -> bool:
-        return not self._spilled
-
-    @property
-    def has_one_part(self) -> bool:
-        return bool(self._pieces) and not self._spilled
 
     def add(self, counts: Counts) -> None:
         if len(counts.values):
@@ -107,56 +97,63 @@ class Pile:
             if self._size > self._room:
                 self._spill()
 
-    def parts(self) -> Iterator[Counts]:
-        """In memory there is one part, given once, in which values may still repeat."""
-        if self._spilled:
-            self._merged = self._merged or self._merge()
-            with pq.ParquetFile(self._merged) as file:
-                for group in range(file.num_row_groups):
-                    values, counts = file.read_row_group(group, use_threads=False).columns
-                    yield Distinct(values.combine_chunks(), counts.to_numpy())
-        elif self._pieces:
-            as_they_are = self._ascending or len(self._pieces) == 1
-            self._pieces = [added_up(self._pieces) if as_they_are else distinct(*self._pieces)]
-            yield self._pieces.pop()
-
     def discard(self) -> None:
         if self._merged:
             self._merged.unlink()
 
+    @abstractmethod
+    def _spill(self) -> None: ...
+
+    def _taken(self) -> list[Counts]:
+        pieces, self._pieces, self._size = self._pieces, [], 0
+        return pieces
+
+    def _replace_spills(self, merged: Path) -> None:
+        self._merged = merged
+        for path in self._spilled:
+            path.unlink()
+
+
+class TextPile(Pile):
+    """Gives its counts back in parts that share no value."""
+
+    _bytes_per_value = 0.0  # of the widest spill
+
+    @property
+    def in_memory(self) -> bool:
+        return not self._spilled
+
+    @property
+    def has_one_part(self) -> bool:
+        return bool(self._pieces) and not self._spilled
+
+    def parts(self) -> Iterator[Counts]:
+        """In memory there is one part, given once, in which values may still repeat."""
+        if self._spilled:
+            with pq.ParquetFile(self._merged or self._merge()) as file:
+                for group in range(file.num_row_groups):
+                    values, counts = file.read_row_group(group, use_threads=False).columns
+                    yield Distinct(values.combine_chunks(), counts.to_numpy())
+        elif self._pieces:
+            yield self._taken()[0] if len(self._pieces) == 1 else distinct(*self._taken())
+
     def _spill(self) -> None:
-        common = common_type([piece.values.type for piece in self._pieces])
-        tables = (_as_table(piece.values.cast(common), weights(piece)) for piece in self._pieces)
         width = self._size / sum(len(piece.values) for piece in self._pieces)
         self._bytes_per_value = max(self._bytes_per_value, width)
+        tables = (
+            pa.table({"value": each.values, "count": weights(each)}) for each in self._taken()
+        )
         self._spilled.append(self._workspace.write(tables))
-        self._pieces, self._size = [], 0
 
     def _merge(self) -> Path:
-        from sqlalchemy import BigInteger, cast, func, select, union_all
+        from sqlalchemy import BigInteger, cast, func, select
 
         if self._pieces:
             self._spill()
-        by_type = defaultdict(list)  # every scan costs DuckDB memory, so there are few
-        for path in self._spilled:
-            by_type[pq.read_schema(path).types[0]].append(path)
-        common = common_type(list(by_type))
-        if pa.types.is_decimal256(common):
-            raise MemoryError("DuckDB cannot sort numbers of more than 38 digits")
-        pieces = union_all(*(self._workspace.relation(p).select() for p in by_type.values()))
-        value, count = pieces.subquery().c
+        value, count = self._workspace.relation(self._spilled).c
         merged = select(value, cast(func.sum(count), BigInteger).label("count")).group_by(value)
-        merged = merged.order_by(value) if self._ascending else merged
-        batches = self._workspace.query(merged, self._workspace.batch_rows(self._bytes_per_value))
-        path = self._workspace.write(_retyped(batches, common))
-        for piece in self._spilled:
-            piece.unlink()
+        batch_rows = self._workspace.batch_rows(self._bytes_per_value)
+        with self._workspace.spilling:
+            path = self._workspace.write(map(pa.table, self._workspace.query(merged, batch_rows)))
+        self._replace_spills(path)
         return path
-
-
-def _as_table(values: pa.Array, counts: Weights | pa.Array) -> pa.Table:
-    return pa.table({"value": values, "count": counts})
-
-
-def _retyped(batches: Iterable[pa.RecordBatch], common: pa.DataType) -> Iterator[pa.Table]:
-    return (_as_table(batch[0].cast(common), batch[1]) for batch in batches)

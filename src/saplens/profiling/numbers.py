@@ -1,7 +1,5 @@
 """The profile of a field of numbers or timestamps."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
@@ -11,9 +9,10 @@ from saplens.conversion import Conversion, Kind, as_text
 from saplens.masking import CARD_NUMBERS, SIGNS
 from saplens.profiling import inference
 from saplens.profiling.checks import INVALID_NUMBER
-from saplens.profiling.counts import Pile, only, rows_of, worth_converting
+from saplens.profiling.counts import TextPile, only, rows_of, worth_converting
 from saplens.profiling.distribution import Array, Distribution, Points
-from saplens.profiling.scales import Scale, as_numpy, to_float
+from saplens.profiling.scales import Scale, narrowed, to_float
+from saplens.profiling.sorting import NumberPile
 from saplens.profiling.stacks import Stack
 from saplens.profiling.summary import (
     ALL_VALUES_UP_TO,
@@ -30,10 +29,9 @@ SMALLEST_CARD_NUMBER = 10**13
 class NumberSummary(Summary):
     def __init__(self, conversion: Conversion, workspace: Workspace) -> None:
         super().__init__(conversion, workspace)
-        self._values = Pile(workspace, ascending=True)
-        self._others = Pile(workspace)  # as text: what is no number, NaN and infinity
-        self._in_memory: list[Points] = []
-        self._scale = Scale(pa.int64())
+        self._values = NumberPile(workspace)
+        self._others = TextPile(workspace)  # as text: what is no number, NaN and infinity
+        self._scale: Scale
         self._blank = self._not_finite = self._distinct = self._once = 0
 
     def add(self, counts: Counts) -> None:
@@ -50,7 +48,8 @@ class NumberSummary(Summary):
         for check in self.checks:
             offenders = only(numbers, check.offenders(numbers.values, self.conversion))
             self.record(check, only(offenders, self.conversion.is_filled(offenders.values)))
-        self._values.add(numbers)
+        if len(numbers.values):
+            self._values.add(Counts(narrowed(numbers.values), numbers.counts))
 
     def _set_apart(self, raw: Counts) -> None:
         text = Counts(as_text(raw.values), raw.counts)
@@ -71,18 +70,10 @@ class NumberSummary(Summary):
         self._others.add(Counts(others.values.cast(pa.string()), others.counts))
         return only(numbers, pa.array(is_finite))
 
-    def _points(self) -> Iterable[Points]:
-        return self._in_memory or map(self._sorted, self._values.parts())
-
-    def _sorted(self, part: Counts) -> Points:
-        self._scale = Scale(part.values.type)
-        return Points.of(as_numpy(part.values), part.counts)
-
     def finish(self, table: str, field: str, rows: int, nulls: int) -> ColumnProfile:
-        if self._values.in_memory:
-            self._in_memory = list(self._points())
+        self._scale = self._values.settle()
         top, zeros, whole = self._survey()
-        spread = Distribution(self._points) if self._distinct else None
+        spread = Distribution(self._values.parts) if self._distinct else None
         low, high = map(self._scale.text, (spread.lowest, spread.highest)) if spread else ("", "")
         has_statistics = self.conversion.kind is not Kind.TIMESTAMP
         others = self._other_values()
@@ -117,7 +108,7 @@ class NumberSummary(Summary):
     def _survey(self) -> tuple[Points, int, bool]:
         """The most frequent numbers, the rows with zero, and whether all numbers are whole."""
         top, zeros, whole = Points(np.empty(0, np.int64), np.empty(0, np.int64)), 0, True
-        for part in self._points():
+        for part in self._values.parts():
             values, counts = part
             self._distinct += len(values)
             self._once += int(np.count_nonzero(counts == 1))

@@ -22,6 +22,15 @@ def as_numpy(values: pa.Array) -> Array:
     return values.cast(pa.int64()).to_numpy()
 
 
+def narrowed(values: pa.Array) -> pa.Array:
+    """SAP's amounts fit in half of the 16 bytes that they arrive in."""
+    if not pa.types.is_decimal128(values.type) or values.type.precision > 18:
+        return values
+    narrow = pa.decimal64(values.type.precision, values.type.scale)
+    words = np.ascontiguousarray(_unscaled(values))
+    return pa.Array.from_buffers(narrow, len(values), [None, pa.py_buffer(words)])
+
+
 def _unscaled(decimals: pa.Array) -> Array:
     width = decimals.type.byte_width
     data = decimals.buffers()[1][decimals.offset * width :][: len(decimals) * width]

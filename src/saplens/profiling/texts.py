@@ -13,7 +13,7 @@ from saplens.masking import SIGNS
 from saplens.profiling import inference
 from saplens.profiling.calendar import days_of, is_time
 from saplens.profiling.checks import RARE_PATTERN, TOO_LONG
-from saplens.profiling.counts import Distinct, Pile, only, worth_converting
+from saplens.profiling.counts import Distinct, TextPile, only, worth_converting
 from saplens.profiling.dates import date_summary
 from saplens.profiling.patterns import pattern_of, shapes_of
 from saplens.profiling.stacks import Stack, top_of
@@ -31,8 +31,8 @@ STRING = pa.string()
 class TextSummary(Summary):
     def __init__(self, conversion: Conversion, workspace: Workspace) -> None:
         super().__init__(conversion, workspace)
-        self._values = Pile(workspace)
-        self._spilled_shapes = Pile(workspace)
+        self._values = TextPile(workspace)
+        self._spilled_shapes = TextPile(workspace)
         self._in_memory: TextFacts | None = None
         self._top_values = self._top_shapes = NO_VALUES
         self._real_dates: list[Distinct] = []
