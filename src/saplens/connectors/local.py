@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from saplens.connectors.columns import ParquetColumns, counted
+from saplens.connectors.columns import ParquetColumns, counted, text_hashes
 from saplens.connectors.dataset import Counts, Dataset, Reading
 from saplens.connectors.workspace import ROWS_PER_GROUP, Rows, Workspace
 from saplens.conversion import Conversion, Kind, common_type
@@ -131,13 +131,11 @@ class LocalDataset(Dataset):
 
 def _hashed(column: pa.ChunkedArray, conversion: Conversion) -> npt.NDArray[np.uint64]:
     """Equal stored values get equal hashes, however they were spelled."""
-    from pandas.util import hash_array
-
     hashes = [np.empty(0, np.uint64)]
     for chunk in column.chunks:
         encoded = chunk.dictionary_encode()
         stored = pa.concat_arrays([conversion(encoded.dictionary), pa.nulls(1, pa.string())])
-        known = hash_array(stored.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
+        known = text_hashes(stored.fill_null(""))
         hashes.append(known[encoded.indices.cast(pa.int32()).fill_null(len(known) - 1).to_numpy()])
     return np.concatenate(hashes)
 

@@ -39,7 +39,6 @@ class Workspace:
         self.batch_bytes = min(BYTES_PER_GROUP, self.memory // 25)
         self._numbers = count()
         self._guard = threading.Lock()
-        self.spilling = threading.Lock()  # two queries that spill at once starve each other
         self._spare_memory = self.memory // 10
         self._arrow_tables: dict[str, pa.Table] = {}
         self.per_thread = threading.local()  # whatever is kept here is let go before the files go
@@ -114,27 +113,23 @@ class Workspace:
             name, MetaData(), *(Column(a, key=n) for a, n in zip(aliases, names, strict=True))
         )
 
-    def query(
-        self, statement: Select[*tuple[Any, ...]], batch_rows: int = ROWS_PER_GROUP
-    ) -> pa.RecordBatchReader:
+    def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
         from sqlalchemy.dialects.postgresql.base import PGDialect
 
         dialect = PGDialect(paramstyle="numeric_dollar")
         compiled = statement.compile(dialect=dialect, compile_kwargs={"render_postcompile": True})
         values = compiled.params
         parameters = [values[name] for name in compiled.positiontup or ()]
-        result = self.execute(str(compiled), parameters, batch_rows)
+        result = self.execute(str(compiled), parameters)
         names = statement.selected_columns.keys()
         schema = pa.schema(zip(names, result.schema.types, strict=True))
         return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in result))
 
-    def execute(
-        self, sql: str, parameters: Sequence[object] = (), batch_rows: int = ROWS_PER_GROUP
-    ) -> pa.RecordBatchReader:
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> pa.RecordBatchReader:
         cursor = self.cursor()
         for name in set(re.findall(r"\bt\d+\b", sql)) & self._arrow_tables.keys():
             cursor.register(name, self._arrow_tables[name])
-        return cursor.sql(sql, params=parameters or None).to_arrow_reader(batch_rows)
+        return cursor.sql(sql, params=parameters or None).to_arrow_reader(ROWS_PER_GROUP)
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         import duckdb
@@ -144,6 +139,8 @@ class Workspace:
                 config={
                     "memory_limit": f"{self.memory * 2 // 5}B",  # the rest is for Arrow and NumPy
                     "temp_directory": str(self.folder / "spill"),
+                    "read_ahead_depth": 0,  # both hold memory that a spilling query needs
+                    "enable_external_file_cache": False,
                     "autoinstall_known_extensions": False,
                     "autoload_known_extensions": False,
                     "python_enable_replacements": False,

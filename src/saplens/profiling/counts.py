@@ -8,13 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from saplens.connectors.columns import text_hashes
 from saplens.connectors.dataset import Counts, Weights
 from saplens.connectors.workspace import Workspace
 from saplens.conversion import common_type
 
 THREADS = min(os.cpu_count() or 1, 8)
+BUCKETS = 2**14
 WORKING_COPIES = 7  # sorting or hashing a column takes several times its size
 LARGEST_ARRAY = 2**30  # bytes; Arrow's offsets into text end at twice that
 
@@ -87,7 +88,6 @@ class Pile(ABC):
         self._pieces: list[Counts] = []
         self._size = 0
         self._spilled: list[Path] = []
-        self._merged: Path | None = None
 
     def add(self, counts: Counts) -> None:
         if len(counts.values):
@@ -98,8 +98,8 @@ class Pile(ABC):
                 self._spill()
 
     def discard(self) -> None:
-        if self._merged:
-            self._merged.unlink()
+        while self._spilled:
+            self._spilled.pop().unlink()
 
     @abstractmethod
     def _spill(self) -> None: ...
@@ -108,16 +108,13 @@ class Pile(ABC):
         pieces, self._pieces, self._size = self._pieces, [], 0
         return pieces
 
-    def _replace_spills(self, merged: Path) -> None:
-        self._merged = merged
-        for path in self._spilled:
-            path.unlink()
-
 
 class TextPile(Pile):
-    """Gives its counts back in parts that share no value."""
+    """Gives its counts back in parts that share no value. On disk, they lie in order of a hash."""
 
-    _bytes_per_value = 0.0  # of the widest spill
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._bucket_starts: list[Weights] = []  # in each spill
 
     @property
     def in_memory(self) -> bool:
@@ -130,30 +127,30 @@ class TextPile(Pile):
     def parts(self) -> Iterator[Counts]:
         """In memory there is one part, given once, in which values may still repeat."""
         if self._spilled:
-            with pq.ParquetFile(self._merged or self._merge()) as file:
-                for group in range(file.num_row_groups):
-                    values, counts = file.read_row_group(group, use_threads=False).columns
-                    yield Distinct(values.combine_chunks(), counts.to_numpy())
+            if self._pieces:
+                self._spill()
+            size = sum(path.stat().st_size for path in self._spilled)
+            step = max(BUCKETS * self._room // (2 * size), 1)
+            for first in range(0, BUCKETS, step):
+                if pieces := list(self._read(first, min(first + step, BUCKETS))):
+                    yield distinct(*pieces)
         elif self._pieces:
             yield self._taken()[0] if len(self._pieces) == 1 else distinct(*self._taken())
 
     def _spill(self) -> None:
-        width = self._size / sum(len(piece.values) for piece in self._pieces)
-        self._bytes_per_value = max(self._bytes_per_value, width)
-        tables = (
-            pa.table({"value": each.values, "count": weights(each)}) for each in self._taken()
-        )
-        self._spilled.append(self._workspace.write(tables))
+        values, counts = distinct(*self._taken())
+        buckets = (text_hashes(values) % BUCKETS).astype(np.uint16)
+        order = np.argsort(buckets, kind="stable")
+        self._bucket_starts.append(buckets[order].searchsorted(np.arange(BUCKETS + 1)))
+        batch = pa.record_batch({"value": values.take(order), "count": counts[order]})
+        self._spilled.append(self._workspace.new_path(".arrow"))
+        with pa.ipc.new_file(str(self._spilled[-1]), batch.schema) as file:
+            file.write(batch)
 
-    def _merge(self) -> Path:
-        from sqlalchemy import BigInteger, cast, func, select
-
-        if self._pieces:
-            self._spill()
-        value, count = self._workspace.relation(self._spilled).c
-        merged = select(value, cast(func.sum(count), BigInteger).label("count")).group_by(value)
-        batch_rows = self._workspace.batch_rows(self._bytes_per_value)
-        with self._workspace.spilling:
-            path = self._workspace.write(map(pa.table, self._workspace.query(merged, batch_rows)))
-        self._replace_spills(path)
-        return path
+    def _read(self, first_bucket: int, end_bucket: int) -> Iterator[Counts]:
+        for path, starts in zip(self._spilled, self._bucket_starts, strict=True):
+            if starts[first_bucket] < starts[end_bucket]:
+                with pa.memory_map(str(path)) as file:
+                    wanted = np.arange(starts[first_bucket], starts[end_bucket])
+                    values, counts = pa.ipc.open_file(file).get_batch(0).take(wanted).columns
+                yield Counts(values, counts.to_numpy())

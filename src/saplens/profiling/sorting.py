@@ -38,11 +38,13 @@ class NumberPile(Pile):
             _rescaled(_read(path), factor, is_wide)
             for path, factor in zip(self._spilled, factors, strict=True)
         ]
-        self._replace_spills(self._write(_merged(runs)))
+        merged = self._write(_merged(runs))
+        self.discard()
+        self._spilled.append(merged)
         return scale
 
     def parts(self) -> Iterable[Points]:
-        return _read(self._merged) if self._merged else self._in_memory
+        return _read(self._spilled[0]) if self._spilled else self._in_memory
 
     def _sorted(self) -> Points:
         values, counts = added_up(self._taken())
