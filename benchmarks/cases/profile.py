@@ -22,6 +22,7 @@ def profile(source, memory="4GB", dictionary=None):
 def summarize(source: Path):
     import duckdb
 
+    duckdb.execute("SET enable_progress_bar = false").fetchall()
     for path in sorted(source.glob("*.parquet")) if source.is_dir() else [source]:
         duckdb.execute("SUMMARIZE SELECT * FROM read_parquet($1)", [str(path)]).fetchall()
 

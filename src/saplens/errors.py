@@ -26,6 +26,10 @@ class AccessError(SaplensError):
     """A grant is missing."""
 
 
+def install_extra(extra: str) -> str:
+    return f'Install it from saplens\'s folder: pip install ".[{extra}]"'
+
+
 def closest(name: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     """A sentence to append to an error: the nearest spellings, or nothing."""
     by_upper = {choice.upper(): choice for choice in choices}

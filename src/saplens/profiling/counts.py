@@ -16,6 +16,7 @@ from saplens.conversion import common_type
 
 THREADS = min(os.cpu_count() or 1, 8)
 BUCKETS = 2**14
+SLICES = 4  # of the room, hashed one by one: the table for short texts far outweighs them
 WORKING_COPIES = 7  # sorting or hashing a column takes several times its size
 LARGEST_ARRAY = 2**30  # bytes; Arrow's offsets into text end at twice that
 
@@ -130,7 +131,7 @@ class TextPile(Pile):
             if self._pieces:
                 self._spill()
             size = sum(path.stat().st_size for path in self._spilled)
-            step = max(BUCKETS * self._room // (2 * size), 1)
+            step = max(BUCKETS * self._room // (SLICES * size), 1)
             for first in range(0, BUCKETS, step):
                 if pieces := list(self._read(first, min(first + step, BUCKETS))):
                     yield distinct(*pieces)
@@ -138,7 +139,14 @@ class TextPile(Pile):
             yield self._taken()[0] if len(self._pieces) == 1 else distinct(*self._taken())
 
     def _spill(self) -> None:
-        values, counts = distinct(*self._taken())
+        pieces = self._taken()
+        step = -(-len(pieces) // SLICES)
+        while pieces:
+            self._write(distinct(*pieces[:step]))
+            del pieces[:step]
+
+    def _write(self, part: Distinct) -> None:
+        values, counts = part.values, part.counts
         buckets = (text_hashes(values) % BUCKETS).astype(np.uint16)
         order = np.argsort(buckets, kind="stable")
         self._bucket_starts.append(buckets[order].searchsorted(np.arange(BUCKETS + 1)))

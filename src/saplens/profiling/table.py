@@ -1,7 +1,7 @@
 """One table's profile: its columns, and what concerns whole rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +23,8 @@ from saplens.wording import counted, listed
 THREADS_PAY_FROM_ROWS = 5_000
 CELLS_AT_ONCE = 100_000
 
+Profiled = tuple[ColumnProfile, list[Finding]]
+
 
 @dataclass(frozen=True)
 class Profiler:
@@ -32,10 +34,7 @@ class Profiler:
 
     def profile(self, dataset: Dataset, currency_decimals: Mapping[str, int]) -> TableProfile:
         run = self.pool.map if dataset.rows >= THREADS_PAY_FROM_ROWS else map
-        some = partial(profile_columns, dataset, workspace=self.workspace, masking=self.masking)
-        fields, width = dataset.fields, max(CELLS_AT_ONCE // (dataset.rows or 1), 1)
-        bands = [fields[start : start + width] for start in range(0, len(fields), width)]
-        profiled = list(chain.from_iterable(run(some, bands)))
+        profiled = self._columns(dataset, run)
         columns = {column.field: column for column, _ in profiled}
         copies = list(masked_copies(dataset, list(columns.values()), self.masking))
         columns |= {column.field: column for column in copies}
@@ -66,6 +65,17 @@ class Profiler:
             sampled=dataset.reading.sampled,
             amounts=dataset.reading.amounts,
         )
+
+    def _columns(
+        self, dataset: Dataset, run: Callable[..., Iterable[list[Profiled]]]
+    ) -> list[Profiled]:
+        """Text goes first: one column of it may take as long as all the numbers together."""
+        fields = sorted(dataset.fields, key=lambda name: not dataset.conversions[name].kind.is_text)
+        width = max(CELLS_AT_ONCE // (dataset.rows or 1), 1)
+        bands = [fields[start : start + width] for start in range(0, len(fields), width)]
+        some = partial(profile_columns, dataset, workspace=self.workspace, masking=self.masking)
+        by_field = dict(zip(fields, chain.from_iterable(run(some, bands)), strict=True))
+        return [by_field[name] for name in dataset.fields]
 
 
 def _clients(dataset: Dataset, client: ColumnProfile) -> Frequencies:

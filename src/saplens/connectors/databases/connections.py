@@ -21,7 +21,7 @@ from saplens.connectors.databases.database import (
     cancelled,
     watch,
 )
-from saplens.errors import AccessError, PassingError, SaplensError
+from saplens.errors import AccessError, PassingError, SaplensError, install_extra
 from saplens.settings import Options
 
 RETRY_AFTER = (0.5, 2.0, 8.0)  # seconds
@@ -189,9 +189,9 @@ def _engine(address: Address, options: Options) -> Engine:
             **arguments,
         )
     except (ImportError, NoSuchModuleError) as error:
-        package = f"'saplens[{dialect.extra}]'" if dialect.extra else "its SQLAlchemy dialect"
+        cure = install_extra(dialect.extra) if dialect.extra else "Install its SQLAlchemy dialect."
         raise SaplensError(
-            f"The driver for {url.drivername} does not load ({error}). Install {package} with pip."
+            f"The driver for {url.drivername} does not load ({error}). {cure}"
         ) from None
     except Exception as error:  # each driver has its own, as for Oracle's missing client libraries
         words = address.without_secrets(str(error))

@@ -27,7 +27,7 @@ from saplens.connectors.databases.database import (
 from saplens.connectors.databases.dialects import DIALECTS
 from saplens.connectors.databases.spark_sql import SparkSql
 from saplens.connectors.statements import Statement
-from saplens.errors import PassingError, SaplensError
+from saplens.errors import PassingError, SaplensError, install_extra
 from saplens.settings import Options
 
 PARQUET_SUFFIX = re.compile(r"\.parquet$", re.IGNORECASE)
@@ -88,7 +88,7 @@ class Spark(Database):
             from pyspark.sql.connect.client.retries import DefaultPolicy
             from pyspark.sql.connect.session import SparkSession
         except ImportError:
-            raise SaplensError("Spark is an extra. Install 'saplens[spark]' with pip.") from None
+            raise SaplensError(f"Spark is an extra. {install_extra('spark')}") from None
         try:
             session = SparkSession(url)
         except ValueError:

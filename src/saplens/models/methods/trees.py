@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from saplens.errors import SaplensError
+from saplens.errors import SaplensError, install_extra
 from saplens.models.encoding import Needs, few_valued
 from saplens.models.estimators.pruning import PrunedClassifier, PrunedRegressor
 from saplens.models.estimators.weighted import Weighted
@@ -91,7 +91,7 @@ def xgboost(
     try:
         from xgboost import XGBClassifier, XGBRegressor
     except ImportError:
-        raise SaplensError("XGBoost is an extra: pip install 'saplens[xgboost]'") from None
+        raise SaplensError(f"XGBoost is an extra. {install_extra('xgboost')}") from None
     kind = XGBClassifier if problem.classifies else XGBRegressor
     model = kind(n_estimators=trees, learning_rate=rate, max_depth=depth, random_state=problem.seed)
     if problem.classifies:
