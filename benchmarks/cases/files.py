@@ -12,6 +12,7 @@ FIELDS_PER_TABLE = 40
 def summarize(path: Path):
     import duckdb
 
+    duckdb.execute("SET enable_progress_bar = false").fetchall()
     duckdb.execute("SUMMARIZE SELECT * FROM read_csv($1)", [str(path)]).fetchall()
 
 

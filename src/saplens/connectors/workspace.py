@@ -86,7 +86,8 @@ class Workspace:
         path, tables = self.new_path(), iter(tables)
         group = next(tables)
         schema = pa.schema(map(_with_wide_indices, group.schema))
-        with pq.ParquetWriter(path, schema, compression="lz4") as writer:
+        # Statistics would more than double the time it takes to write encoded text.
+        with pq.ParquetWriter(path, schema, compression="lz4", write_statistics=False) as writer:
             size = group.get_total_buffer_size()
             for table in tables:
                 if group.num_rows >= ROWS_PER_GROUP or size >= self.batch_bytes:
