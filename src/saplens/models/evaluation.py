@@ -125,7 +125,7 @@ def roc_auc(truth: Positions, answers: Floats) -> float:
 def _class_scores(truth: Positions, answers: Floats, problem: Problem) -> Scores:
     decided, present = decisions(answers, problem), np.unique(truth)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        truth, decided, labels=np.arange(answers.shape[1]), zero_division=0
+        truth, decided, labels=np.arange(answers.shape[1]), average=None, zero_division=0
     )
     is_binary = answers.shape[1] == 2
     judged = np.array([positive_position(problem)]) if is_binary else present

@@ -27,7 +27,7 @@ def held_out(y: Any, answers: Floats, problem: Problem) -> Iterator[Exhibit]:
     commonest = np.argsort(-problem.class_sizes.to_numpy(), kind="stable")
     yield _confusion(truth, decided, names, np.sort(commonest[:CLASSES_IN_MATRIX]))
     precision, recall, f1, rows = metrics.precision_recall_fscore_support(
-        truth, decided, labels=np.arange(len(names)), zero_division=0
+        truth, decided, labels=np.arange(len(names)), average=None, zero_division=0
     )
     figures = {"class": names, "rows": rows, "precision": precision, "recall": recall, "f1": f1}
     yield Exhibit("Classes", "Held-out scores by class", pd.DataFrame(figures))
