@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -18,9 +19,10 @@ from saplens.connectors.files.grid import Expected, Grid, Line, positions
 from saplens.connectors.files.header import LOOK_AHEAD, is_data
 from saplens.errors import SaplensError
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # ties go to the first
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 NO_SEPARATOR = "\x1f"
 MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|mime-version:)", re.IGNORECASE)
+LINES_SNIFFED = 80
 BLOCK_BYTES = 4 * 2**20
 LONGEST_CELL = 2**27
 MOST_IRREGULAR = 10_000  # lines held for looking up their numbers
@@ -32,6 +34,7 @@ class IrregularQuotesError(Exception):
 
 def read_text(file: TextFile, expected: Expected, carefully: bool = False) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    clevercsv.field_size_limit(LONGEST_CELL)
     head = list(islice(file.lines(), LOOK_AHEAD))
     _refuse_other_formats(next((line for line in head if line.strip()), ""))
     if lists.is_framed(head):
@@ -41,6 +44,8 @@ def read_text(file: TextFile, expected: Expected, carefully: bool = False) -> Gr
         grid = Grid(notes=[file.described("a list with tabs")], is_list=True)
         return grid.fill(lists.tabbed_lines(file.lines(), head), expected)
     separator = _separator(head)
+    if _is_one_column(head, separator):
+        separator = NO_SEPARATOR
     layout = SEPARATORS.get(separator, "one column")
     text = "".join(head)
     is_cut_in_quotes = len(head) < LOOK_AHEAD and text.count('"') % 2
@@ -65,19 +70,17 @@ def _refuse_other_formats(start: str) -> None:
 
 
 def _separator(head: Sequence[str]) -> str:
-    """The one that gives most lines the same width. csv.Sniffer is misled by titles and 1,5."""
+    """By CleverCSV, since csv.Sniffer is misled by titles and empty lines."""
+    text = "".join(head[:LINES_SNIFFED]).replace("\0", "")
+    dialect = clevercsv.Detector().detect(text, delimiters=list(SEPARATORS))
+    return dialect.delimiter if dialect and dialect.delimiter else NO_SEPARATOR
 
-    def regularity(separator: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in csv.reader(head, delimiter=separator) if len(row) > 1)
-        return max(((lines, width) for width, lines in widths.items()), default=(0, 0))
 
-    separator = max(SEPARATORS, key=regularity)
+def _is_one_column(head: Sequence[str], separator: str) -> bool:
+    """One name above values such as 1,5."""
     rows = list(filter(None, csv.reader(head, delimiter=separator)))
-    lines, width = regularity(separator)
-    if len(rows) > 1 and len(rows[0]) == 1 and width <= 2:  # a column with commas in its values
-        is_rare = 2 * lines < len(rows) - 1
-        return NO_SEPARATOR if is_rare or is_data(rows[1], rows[2:]) else separator
-    return separator if lines else NO_SEPARATOR
+    has_one_name = len(rows) > 1 and len(rows[0]) == 1
+    return has_one_name and max(map(len, rows)) <= 2 and is_data(rows[1], rows[2:])
 
 
 def _is_spaced(head: Sequence[str], separator: str) -> bool:
