@@ -18,7 +18,7 @@ from saplens.mapping.api import dropped_columns, with_reviews
 from saplens.reports.frames import as_frame
 from saplens.results import Run, Score
 from saplens.settings import DEFAULT_OUT
-from saplens.store.runs import LATEST, RunStore
+from saplens.store.runs import LATEST, RunStore, gc_paused
 from saplens.wording import listed
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class HasRun(Protocol):
     def run(self) -> Run: ...
 
 
+@gc_paused()  # both runs are gone again before Python would search them for cycles
 def diff(
     before: str | Run | HasRun | None = None,
     after: str | Run | HasRun = LATEST,

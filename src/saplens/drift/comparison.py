@@ -48,18 +48,21 @@ def compare(before: Run, after: Run, marked_drop: Collection[tuple[str, ...]] = 
         changes += _row_count(old, new, days)
         changes += finding_changes(before, after, old, new)
         changes += newest_day_changes(old, new, before.started.date(), after.started.date())
-        for pair in _column_pairs(old, new):
+        for pair in _changed_columns(old, new):
             dropped = (new.name, pair[1].field) in marked_drop
             changes += _column_changes(ColumnPair(old, *pair, marked_drop=dropped))
     notes = tuple(_notes(before, after, other_scope))
     return Comparison(before.id, after.id, compared, by_severity(changes), notes)
 
 
-def _column_pairs(
+def _changed_columns(
     old: TableProfile, new: TableProfile
-) -> list[tuple[ColumnProfile, ColumnProfile]]:
+) -> Iterator[tuple[ColumnProfile, ColumnProfile]]:
     earlier = {column.field: column for column in old.columns}
-    return [(earlier[column.field], column) for column in new.columns if column.field in earlier]
+    for column in new.columns:
+        was = earlier.get(column.field, column)
+        if was is not column and (was.filled or column.filled) and was != column:
+            yield was, column
 
 
 def same_source(one: Run, other: Run) -> bool:
@@ -101,6 +104,8 @@ def _structure_changes(old: TableProfile, new: TableProfile) -> Iterator[Change]
 
 
 def _is_retyped(old: ColumnProfile, new: ColumnProfile) -> bool:
+    if old.definition is new.definition and old.kind is new.kind:
+        return False
     if not _is_documented(old) and not _is_documented(new):
         # A text file's types are inferred, and a column without values passes for text.
         is_known = all(each.filled or each.kind is not Kind.TEXT for each in (old, new))
@@ -192,12 +197,13 @@ class ColumnPair:
 
 def _column_changes(pair: ColumnPair) -> Iterator[Change]:
     before, after = pair.before, pair.after
-    if before == after or before.unreliable or after.unreliable or not after.rows:
+    if before.unreliable or after.unreliable or not after.rows:
         return
     if not before.filled:
         yield from _first_values(pair)
         return
-    yield from _fill_rate(pair)
+    if (before.filled, before.rows) != (after.filled, after.rows):
+        yield from _fill_rate(pair)
     if not after.filled or after.masked:
         return
     if before.values != after.values and pair.shows_codes:
@@ -209,8 +215,6 @@ def _column_changes(pair: ColumnPair) -> Iterator[Change]:
 def _first_values(pair: ColumnPair) -> Iterator[Change]:
     """The first filled row matters, since the warehouse may have left out an empty column."""
     after = pair.after
-    if not after.filled:
-        return
     filled = f"{after.filled:,} of {counted(after.rows, 'row')}"
     if pair.marked_drop:
         message = f"Marked drop, but has started filling: {filled}."

@@ -41,8 +41,9 @@ def initial_of(column: ColumnProfile) -> str:
 
 
 def filled_values(column: ColumnProfile) -> dict[str, int]:
-    initial = initial_of(column)
-    return {value: count for value, count in column.values if value != initial}
+    values = dict(zip(column.values.values, column.values.counts, strict=True))
+    values.pop(initial_of(column), None)
+    return values
 
 
 def is_code(table: TableProfile, column: ColumnProfile) -> bool:
@@ -97,16 +98,17 @@ def _is_counter(field: FieldDefinition) -> bool:
 
 
 def _repeats_like_codes(column: ColumnProfile, checked: bool) -> bool:
-    values = filled_values(column)
-    if values and all(map(CALENDAR_VALUE.fullmatch, values)) and len(max(values, key=len)) > 4:
-        return False
-    if checked:
-        return len(values) * ROWS_PER_CODE <= column.filled or len(values) <= ROWS_PER_CODE
-    if not column.declared and values and all(map(LONG_NUMBER.fullmatch, values)):
-        return False
+    most = column.filled // ROWS_PER_CODE
+    most = max(most, ROWS_PER_CODE) if checked else min(most, MOST_CODES)
     # Good and Turing: the share of values seen once is the chance that the next row is new.
-    settled = column.once <= column.filled / 1000 + 1
-    return settled and len(values) <= min(MOST_CODES, column.filled // ROWS_PER_CODE)
+    if not checked and column.once > column.filled / 1000 + 1:
+        return False
+    values = filled_values(column)
+    if not values or len(values) > most:
+        return not values
+    if all(map(CALENDAR_VALUE.fullmatch, values)) and len(max(values, key=len)) > 4:
+        return False
+    return checked or bool(column.declared) or not all(map(LONG_NUMBER.fullmatch, values))
 
 
 def _is_running_number(column: ColumnProfile) -> bool:

@@ -131,12 +131,12 @@ def write_stored_report(out: Path, run_id: str, path: Path | None = None) -> Pat
     return write_html(report, path or store.folder(run_id) / REPORT)
 
 
+@gc_paused()
 def store_run(run: Run, out: Path, changes: Comparison | None = None) -> Path:
     """Store a run with all its files, and return the path of its workbook."""
     run = with_scores(run)
     report = OutputContext(run, out, changes).report()
 
-    @gc_paused()
     def write_files(folder: Path) -> None:
         for name, write in FILES.items():
             write(run, report, folder / name)

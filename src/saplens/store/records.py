@@ -10,15 +10,23 @@ from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, chain, count, pairwise, repeat
 from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
 import pyarrow as pa
 
+from saplens.results import Review
+from saplens.sap.definitions import FieldDefinition
+from saplens.sap.meaning import Meaning
+
 Row = dict[str, Any]
+
+# These come again and again, within a run and in the next. Equal ones share one object.
+REPEATED = {record: lru_cache(100_000)(record) for record in (FieldDefinition, Meaning, Review)}
 
 
 def _identity(value: Any) -> Any:
@@ -48,8 +56,15 @@ class Codec(NamedTuple):
         return plain if self.read is _identity else list(map(self.read, plain))
 
 
+def _read_texts(stored: pa.Array) -> list[str | None]:
+    """Most texts repeat. One object for all equal ones is quicker to make and to compare."""
+    coded = stored.dictionary_encode(null_encoding="encode")
+    texts = np.array(coded.dictionary.to_pylist(), object)
+    return texts[np.from_dlpack(coded.indices)].tolist()
+
+
 SCALARS = {
-    str: Codec(pa.string()),
+    str: Codec(pa.string(), read_array=_read_texts),
     int: Codec(pa.int64()),
     float: Codec(pa.float64()),
     bool: Codec(pa.bool_()),
@@ -107,6 +122,8 @@ def record_codec(record: type, without: tuple[str, ...] = ()) -> Codec:
         return pa.StructArray.from_arrays(columns, list(codecs))
 
     def read_array(stored: pa.Array) -> list[Any]:
+        if not len(stored):
+            return []
         columns = dict(zip(stored.type.names, stored.flatten(), strict=True))
         if not columns.keys() >= codecs.keys():  # stored by an earlier release
             return [read(row | dict.fromkeys(without, ())) for row in stored.to_pylist()]
@@ -118,7 +135,9 @@ def record_codec(record: type, without: tuple[str, ...] = ()) -> Codec:
 
 
 def _made(record: type, number: int, values: Mapping[str, Iterable[Any]]) -> list[Any]:
-    """As pickle does, this passes by `__init__`, which is slow in a frozen dataclass."""
+    if record in REPEATED:
+        return list(map(REPEATED[record], *(values[each.name] for each in fields(record))))
+    # As pickle does, this passes by `__init__`, which is slow in a frozen dataclass.
     records: list[Any] = list(map(object.__new__, repeat(record, number)))
     for name, column in values.items():
         deque(map(object.__setattr__, records, repeat(name), column), maxlen=0)

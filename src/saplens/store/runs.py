@@ -4,6 +4,7 @@ import gc
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -31,7 +32,7 @@ RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}")
 
 # Each list of records gets a file: tables, failures and joins; every table's columns and findings.
 RUN_PARTS = record_lists(Run)
-TABLE_PARTS = {name: record_lists(TableProfile)[name] for name in ("columns", "findings")}
+TABLE_PARTS = {name: record_lists(TableProfile)[name] for name in ("findings", "columns")}
 PARTS = RUN_PARTS | TABLE_PARTS
 RUN_CODEC = record_codec(Run, tuple(RUN_PARTS))
 CODECS = {name: record_codec(record) for name, record in PARTS.items()} | {
@@ -116,11 +117,13 @@ class RunStore:
 
     def load(self, run_id: str = LATEST) -> Run:
         run_id = self.resolve(run_id)
-        parts: Row = {name: self.records(run_id, name) for name in PARTS if name != "tables"}
+        with ThreadPoolExecutor(1) as reader:  # the largest file is read while others are decoded
+            stored = {name: reader.submit(self.read, run_id, name) for name in PARTS}
+            parts: Row = {n: self._decoded(run_id, n, stored.pop(n).result()) for n in PARTS}
         remaining = {name: iter(parts.pop(name)) for name in TABLE_PARTS}
         tables = []
         sizes = self.read(run_id, "tables", list(TABLE_PARTS)).to_pylist()
-        for table, size in zip(self.records(run_id, "tables"), sizes, strict=True):
+        for table, size in zip(parts.pop("tables"), sizes, strict=True):
             own = {name: tuple(islice(remaining[name], size[name])) for name in TABLE_PARTS}
             tables.append(replace(table, **own))
         if "meaning" not in pq.read_schema(self.folder(run_id) / "columns.parquet").names:
@@ -141,7 +144,10 @@ class RunStore:
 
     def records(self, run_id: str, part: str) -> tuple[Any, ...]:
         """The results in one file. Those in "tables" lack their columns and findings."""
-        batches = self.read(run_id, part).to_batches(RECORDS_AT_ONCE)
+        return self._decoded(run_id, part, self.read(run_id, part))
+
+    def _decoded(self, run_id: str, part: str, stored: pa.Table) -> tuple[Any, ...]:
+        batches = stored.to_batches(RECORDS_AT_ONCE)
         with gc_paused():
             parts = (CODECS[part].read_all(batch.to_struct_array()) for batch in batches)
             return tuple(chain.from_iterable(parts))
