@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +28,7 @@ from saplens.strings import packed
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 NO_SEPARATOR = "\x1f"
 UNQUOTED = "\t|"  # SAP writes these without quoting, and texts seldom hold them
+QUOTED = re.compile(r'"[^"]*"')
 LINES_SNIFFED, CHARACTERS_SNIFFED = 80, 50_000
 MOST_WORDS_IN_A_NAME = 6
 MOST_IRREGULAR = 10_000  # lines held for looking up their numbers
@@ -39,7 +39,6 @@ MOST_LINES_IN_A_CELL = 1000
 
 def read_text(file: TextFile, hints: HeaderHints, carefully: bool = False) -> TextGrid:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    clevercsv.field_size_limit(LONGEST_LINE)
     head = list(islice(file.lines(), LOOK_AHEAD))
     if lists.is_framed(head):
         grid = TextGrid(
@@ -49,7 +48,7 @@ def read_text(file: TextFile, hints: HeaderHints, carefully: bool = False) -> Te
     if lists.is_tabbed(head):
         grid = TextGrid(notes=[file.described("a list with tabs")], is_list=True, is_repaired=True)
         return grid.fill(lists.tabbed_lines(file.lines(), head), hints)
-    separator = _separator(head)
+    separator = _evident_separator(head) or _separator(head)
     if _is_one_column(head, separator):
         separator = NO_SEPARATOR
     if separator == NO_SEPARATOR:
@@ -83,8 +82,25 @@ def _refuse_prose(head: Sequence[str]) -> None:
         raise SaplensError("it is no table: its lines have no tabs, commas, semicolons or bars.")
 
 
+def _evident_separator(head: Sequence[str]) -> str | None:
+    """One that far outnumbers the others, and alone is equally frequent in every line.
+
+    CleverCSV's time grows with the columns, and exceeds that of profiling a small table.
+    """
+    lines = [QUOTED.sub("", line) for line in head[:LINES_SNIFFED]]
+    counts = {each: [line.count(each) for line in lines] for each in SEPARATORS}
+    steady = [each for each, found in counts.items() if len(set(found)) == 1 and found[0]]
+    if len(steady) != 1 or any('"' in line for line in lines):
+        return None
+    own = counts.pop(steady[0])[0]
+    return steady[0] if own > max(2 * sum(found[0] for found in counts.values()), 1) else None
+
+
 def _separator(head: Sequence[str]) -> str:
     """Detect the separator with CleverCSV. csv.Sniffer is misled by titles and empty lines."""
+    import clevercsv
+
+    clevercsv.field_size_limit(LONGEST_LINE)
     text = "".join(map(_shortened, head[:LINES_SNIFFED])).replace("\0", "")
     text = text.encode(errors="replace").decode()  # it fails on half a character
     dialect = clevercsv.Detector().detect(text, delimiters=list(SEPARATORS))
@@ -105,7 +121,7 @@ def _is_one_column(head: Sequence[str], separator: str) -> bool:
 
 def _is_spaced(head: Sequence[str], separator: str) -> bool:
     """Whether a space follows every separator, as in text that was typed."""
-    bare = re.sub(r'"[^"]*"', "", "".join(head))
+    bare = QUOTED.sub("", "".join(head))
     return bare.count(f"{separator} ") == bare.count(separator) > 0
 
 

@@ -99,7 +99,8 @@ class _TotalFinder:
 
     def _labelled(self) -> dict[int, Hashable]:
         def in_label(values: pa.Array) -> pa.Array:
-            has_letters = unpacked(values).data.max(initial=0) >= ord("A")
+            text = unpacked(values).data
+            has_letters = not np.isin(text[text >= ord("A")], list(b"eE")).all()  # as in 1e-05
             return _matching(values, _label_pattern() if has_letters else None)
 
         found: dict[int, Hashable] = {}
