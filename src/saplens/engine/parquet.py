@@ -44,6 +44,8 @@ def _from_dictionary(chunk: pa.DictionaryArray) -> ValueCounts:
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(values))
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    if len(values) == 1 and len(indices):  # an unused column
+        return ValueCounts(values, np.array([len(indices)]))
     counts = np.bincount(indices.to_numpy(), minlength=len(values))
     if not counts.all():
         return ValueCounts(values.filter(counts > 0), counts[counts > 0])

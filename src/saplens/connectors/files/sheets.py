@@ -146,6 +146,8 @@ def _body(sheet: InputSheet, start: int, width: int) -> Iterator[Sequence[Any]]:
 
 def _texts(cells: Sequence[Any]) -> pa.Array:
     """Each distinct number or date is spelled once."""
+    if isinstance(cells[0], str) and cells.count(cells[0]) == len(cells):  # an unused column
+        return pa.repeat(as_strings(cells[:1])[0], len(cells))
     kinds = set(map(type, cells))
     if kinds == {str}:
         return as_strings(cells)

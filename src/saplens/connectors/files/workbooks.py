@@ -87,7 +87,8 @@ def _sheet(path: Path, workbook: CalamineWorkbook, name: str) -> InputSheet:
     margin: list[Any] = [""] * sheet.start[1]  # calamine leaves out the empty columns at the left
 
     def rows() -> Iterator[list[Any]]:
-        return (margin + row for row in sheet.iter_rows(preserve_errors=True))
+        own = sheet.iter_rows(preserve_errors=True)
+        return (margin + row for row in own) if margin else own
 
     return InputSheet(name, rows, sheet.end[0] + 1, sheet.end[1] + 1, layout.styles)
 

@@ -81,12 +81,14 @@ class NumberFormat(ValueFormat):
         self._dotted: set[str] | None = None if field else set()  # while all are like 1.10
 
     def observe(self, values: pa.Array) -> None:
-        spelled = shapes(values).dictionary.to_pylist()
+        shaped = shapes(values)
+        spelled = shaped.dictionary.to_pylist()
         if any(map(NO_FIGURE.fullmatch, spelled)):
             self._has_dashes |= "-" in spelled
             values = values.filter(pc.invert(pc.match_substring_regex(values, NO_FIGURE.pattern)))
-            if not (spelled := shapes(values).dictionary.to_pylist()):
-                return
+            if len(values):
+                self.observe(values)
+            return
         for text in spelled:
             self._shapes.add(shape := read_shape(text))
             self.fits &= bool(shape.marks) and _is_surely_number(text)
@@ -105,9 +107,10 @@ class NumberFormat(ValueFormat):
             self._all_are_floats = _are_floats(values)
         if self._has_fractions and not self._has_real_fractions and self.fits:
             self._has_real_fractions = pc.any(pc.match_substring_regex(values, FRACTION)).as_py()
-        has_exponents = "e" in "".join(spelled).lower()
-        if has_exponents and pc.match_substring_regex(values, EXTREME).true_count:
-            self.kind = Kind.FLOAT
+        if self.kind is not Kind.FLOAT and any(has_e := ["e" in each.lower() for each in spelled]):
+            scientific = values.filter(pa.array(has_e).take(shaped.indices))
+            if pc.match_substring_regex(scientific, EXTREME).true_count:
+                self.kind = Kind.FLOAT
 
     def _observe_noise(self, values: pa.Array, spelled: list[str]) -> None:
         self._has_short_values |= any(not NOISY.search(e) and e.strip("0.,") for e in spelled)
