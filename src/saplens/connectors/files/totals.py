@@ -100,7 +100,8 @@ class _TotalFinder:
     def _labelled(self) -> dict[int, Hashable]:
         def in_label(values: pa.Array) -> pa.Array:
             text = unpacked(values).data
-            has_letters = not np.isin(text[text >= ord("A")], list(b"eE")).all()  # as in 1e-05
+            exponents = np.count_nonzero(text == ord("e"))  # as in 1e-05
+            has_letters = np.count_nonzero(text >= ord("A")) > exponents
             return _matching(values, _label_pattern() if has_letters else None)
 
         found: dict[int, Hashable] = {}

@@ -12,6 +12,9 @@ from saplens.sap.meaning import Category
 from saplens.strings import packed, unpacked
 
 SPACES = " \t\u00a0\u202f"
+STARTS_SPACE, ENDS_SPACE = (
+    np.isin(np.arange(256), [each.encode()[place] for each in SPACES]) for place in (0, -1)
+)
 ZERO, NINE = np.frombuffer(b"09", np.uint8)
 ENDS_SIGN = np.isin(np.arange(256), list("+-/( \u2212".encode()))
 EXCEL_EXPONENT = r"^-?[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # how it shows 12 digits or more
@@ -63,9 +66,16 @@ class ValueFormat:
 
 
 def trimmed(values: pa.Array) -> pa.Array:
-    if isinstance(values, pa.Array) and unpacked(values).data.view(np.int8).min(initial=127) > 32:
-        return values  # all printable ASCII
-    return pc.utf8_trim(values, SPACES)
+    is_bare = isinstance(values, pa.Array) and not _may_be_padded(values)
+    return values if is_bare else pc.utf8_trim(values, SPACES)
+
+
+def _may_be_padded(values: pa.Array) -> bool:
+    text, offsets = unpacked(values)
+    if text.view(np.int8).min(initial=127) > 32:  # all printable ASCII
+        return False
+    firsts, lasts = text.take(offsets, mode="clip"), text.take(offsets - 1, mode="clip")
+    return bool(STARTS_SPACE.take(firsts).any() or ENDS_SPACE.take(lasts).any())
 
 
 def holds(values: pa.Array, character: str) -> bool:
