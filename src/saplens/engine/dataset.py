@@ -7,7 +7,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,9 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saplens.engine.counts import ValueCounts
-from saplens.engine.hashing import text_hashes
+from saplens.engine.keys import Match, Runs, row_hashes, runs_of, taken
 from saplens.engine.parquet import ParquetColumns, counts_of, open_files
-from saplens.engine.workspace import ROWS_PER_GROUP, Rows, SpilledTable, Workspace, schema_of
+from saplens.engine.workspace import (
+    ROWS_PER_GROUP,
+    Rows,
+    SpilledTable,
+    Workspace,
+    parallel_map,
+    schema_of,
+)
 from saplens.results import Finding
 from saplens.sap.conversion import EXACT_KINDS, Conversion, Kind, common_type, value_type
 from saplens.sap.definitions import TableDefinition
@@ -29,8 +37,10 @@ if TYPE_CHECKING:
 
 
 _AMENDING = threading.Lock()
+_IDS = count()
 
 AmountForm = Literal["stored", "displayed", "unknown"]
+Pair = tuple[str, str]  # a field, and the field of a parent that equals it
 
 # Keys in the metadata of a source's columns:
 NEEDS_CAST = b"needs cast"  # a number that would arrive as text, such as $1,234.50, or as bytes
@@ -42,7 +52,8 @@ PADDED = b"padded"
 FEW_ROWS = 100_000
 ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 HASH_BYTES = 8
-ODD_MULTIPLIER = np.uint64(1_000_003)
+LEAST_CELL_BYTES = 4
+MOST_TEXT_BYTES = 2**31 - 1  # in one Arrow array
 
 
 class DeliveredColumn(NamedTuple):
@@ -165,6 +176,28 @@ class Dataset(ABC):
         A blank is one space here, because Oracle takes the empty text for NULL.
         """
 
+    def match(self, parent: Dataset, pairs: Sequence[Pair]) -> Match | None:
+        """Its rows matched with a parent's.
+
+        None where that is left to SQL: in place, for lack of memory, or for keys that are not
+        both text or both integers.
+        """
+        return None
+
+    def look_up(
+        self, parent: Dataset, pairs: Sequence[Pair], fields: Sequence[str], beside: Sequence[str]
+    ) -> list[str] | None:
+        """Columns that spare a join, by the names that `relation` takes with the fields `beside`.
+
+        The first is null in rows without a parent, and the others are the parent's `fields`.
+        None unless `match` has kept these pairs, they hold no null, and the values are certain.
+        """
+        return None
+
+    def code_column(self, fields: Sequence[str], beside: Sequence[str]) -> str | None:
+        """As `look_up`, for a column of integers that forms the same groups as these fields."""
+        return None
+
     def with_delivered(self, number: str, fields: Sequence[str]) -> DeliveredColumn:
         """The `relation` of `fields`, and a number field. A copy has it as exact decimals."""
         rows = self.relation(list(dict.fromkeys([*fields, number])))
@@ -206,6 +239,10 @@ class LocalDataset(Dataset):
         types = dict(zip(schema.names, schema.types, strict=True))
         self._schema = pa.schema([(field, types[name]) for field, name in self._columns.items()])
         self._relations: dict[tuple[str, ...], FromClause] = {}
+        self._held: dict[str, pa.ChunkedArray] = {}
+        self._holding = threading.Lock()
+        self._id = next(_IDS)  # for as long as its stored values stay the same
+        self._matches: dict[tuple[int, frozenset[Pair]], Match] = {}  # by the parent's id
         super().__init__(table, definition, self._schema, read_info or ReadInfo())
 
     @cached_property
@@ -255,20 +292,110 @@ class LocalDataset(Dataset):
             stored = pa.concat_tables(self.batches(fields))
             indices = list(range(len(fields)))  # Arrow reads a name such as .A as a path
             return len(stored.group_by(indices, use_threads=False).aggregate([])) < self.rows
-        hashes, start = np.zeros(self.rows, np.uint64), 0
-        for batch in self.delivered(fields):
-            part = hashes[start : (start := start + len(batch))]
-            for field, column in zip(fields, batch.columns, strict=True):
-                part *= ODD_MULTIPLIER
-                part += _hashed(column, self.conversions[field])
+        hashes, start = np.empty(self.rows, np.uint64), 0
+        for part in parallel_map(self._workspace.pool, row_hashes, self._for_queries(fields)):
+            hashes[start : (start := start + len(part))] = part
         hashes.sort()
         return bool((hashes[1:] == hashes[:-1]).any())
 
     def relation(self, fields: Sequence[str]) -> FromClause:
         if (key := tuple(fields)) not in self._relations:
-            rows = self._workspace.keep(self._for_queries(fields))
+            held = self.held(fields)
+            rows = [self._workspace.write(self._for_queries(fields))] if held is None else held
             self._relations[key] = self._workspace.relation(rows)
         return self._relations[key]
+
+    def held(self, fields: Sequence[str]) -> pa.Table | None:
+        """The rows of `relation`, if they fit in memory. Each column is converted only once."""
+        workspace = self._workspace
+        with self._holding:
+            missing = [field for field in fields if field not in self._held]
+            if not workspace.reserve(least := self.rows * len(missing) * LEAST_CELL_BYTES):
+                return None
+            workspace.release(least)
+            run = workspace.pool.map if self.rows > FEW_ROWS else map
+            columns = list(run(self._reserved, missing))
+            if any(each is None for each in columns):
+                workspace.release(sum(each.get_total_buffer_size() for each in columns if each))
+                return None
+            self._held.update(zip(missing, columns, strict=True))
+            return pa.table([self._held[field] for field in fields], list(fields))
+
+    def _reserved(self, field: str) -> pa.ChunkedArray | None:
+        parts: list[pa.Table] = []
+        for batch in self._for_queries([field]):
+            if not self._workspace.reserve(batch.get_total_buffer_size()):
+                self._workspace.release(sum(each.get_total_buffer_size() for each in parts))
+                return None
+            parts.append(batch)
+        return pa.concat_tables(parts).column(0)
+
+    def match(self, parent: Dataset, pairs: Sequence[Pair]) -> Match | None:
+        fields, theirs = [own for own, _ in pairs], [other for _, other in pairs]
+        are_distinct = len({*fields}) == len({*theirs}) == len(pairs) > 0
+        if not isinstance(parent, LocalDataset) or not are_distinct:
+            return None
+        if known := self._matches.get((parent._id, frozenset(pairs))):
+            return known
+        for own, other in pairs:
+            kind = self.stored_type(own)
+            is_code = kind == pa.string() or pa.types.is_integer(kind)
+            if not is_code or kind != parent.stored_type(other):
+                return None
+        room = min(self._workspace.memory // 4, MOST_TEXT_BYTES)
+        children = self._runs(fields, room)
+        parents = children and parent._runs(theirs, room - children.nbytes)
+        if not children or not parents:
+            return None
+        match = Match.of(children, parents, self._workspace.pool.map)
+        # Totals and rules go on to follow the join from items to their headers.
+        is_to_header = self.definition and set(fields) <= set(self.definition.key)
+        if is_to_header and self._workspace.reserve(match.nbytes):
+            self._matches[parent._id, frozenset(pairs)] = match
+            back = frozenset(zip(theirs, fields, strict=True))
+            parent._matches[self._id, back] = match.reversed()
+        return match
+
+    def look_up(
+        self, parent: Dataset, pairs: Sequence[Pair], fields: Sequence[str], beside: Sequence[str]
+    ) -> list[str] | None:
+        if not isinstance(parent, LocalDataset):
+            return None
+        match = self._matches.get((parent._id, frozenset(pairs)))
+        if not match or match.child.has_nulls or match.parent.has_nulls:
+            return None
+        if (fields and match.has_several_parents) or self.held(beside) is None:
+            return None
+        found = self._add(f"{parent._id} {sorted(pairs)}", match.parent_rows)
+        if not found or (theirs := parent.held(fields)) is None:
+            return None
+        positions = self._held[found].chunk(0)
+        names = [self._add(f"{found} {f}", partial(taken, theirs[f], positions)) for f in fields]
+        return [found, *names] if all(names) else None
+
+    def code_column(self, fields: Sequence[str], beside: Sequence[str]) -> str | None:
+        for match in self._matches.values():
+            is_alike = {*match.child.keys.column_names} == {*fields} and not match.child.has_nulls
+            if is_alike and self.held(beside) is not None:
+                return self._add(f"{sorted(fields)}", match.row_codes) or None
+        return None
+
+    def _add(self, name: str, make: Callable[[], pa.Array]) -> str:
+        """Hold a computed column under a name that no field has. "" if there is no room."""
+        if (name := f"\0{name}") not in self._held:
+            values = make()
+            if not self._workspace.reserve(values.get_total_buffer_size()):
+                return ""
+            self._held[name] = pa.chunked_array([values])
+        return name
+
+    def _runs(self, fields: Sequence[str], room: int) -> Runs | None:
+        if (held := self.held(fields)) is None:
+            batches = self._for_queries(fields)
+        else:
+            starts = range(0, len(held) or 1, ROWS_PER_GROUP)
+            batches = (held.slice(start, ROWS_PER_GROUP) for start in starts)
+        return runs_of(batches, self.rows, room, self._workspace.pool)
 
     def _for_queries(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         """Like `batches`. Text that arrives encoded stays so, as DuckDB then groups it faster."""
@@ -290,6 +417,9 @@ class LocalDataset(Dataset):
     def forget_type(self, name: str) -> None:
         super().forget_type(name)
         self._relations.clear()
+        self._held.clear()
+        self._matches.clear()
+        self._id = next(_IDS)
 
     def local(self) -> LocalDataset:
         return self
@@ -374,17 +504,6 @@ class LocalDataset(Dataset):
         return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
 
 
-def _hashed(column: pa.ChunkedArray, conversion: Conversion) -> npt.NDArray[np.uint64]:
-    """Equal stored values get equal hashes, however they were spelled."""
-    hashes = [np.empty(0, np.uint64)]
-    for chunk in column.chunks:
-        encoded = chunk.dictionary_encode()
-        stored = pa.concat_arrays([conversion(encoded.dictionary), pa.nulls(1, pa.string())])
-        known = text_hashes(stored.fill_null(""))
-        hashes.append(known[encoded.indices.cast(pa.int32()).fill_null(len(known) - 1).to_numpy()])
-    return np.concatenate(hashes)
-
-
 def _encoded_like(stored: pa.Field, delivered: pa.DataType) -> pa.Field:
     is_encoded = stored.type == pa.string() and pa.types.is_dictionary(delivered)
     return stored.with_type(ENCODED_TEXT) if is_encoded else stored
@@ -399,4 +518,5 @@ def _for_query(chunk: pa.Array, conversion: Conversion, wanted: pa.DataType) -> 
         if not values.null_count:  # Arrow cannot join dictionaries that hold a null
             return pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), values)
     texts = conversion(chunk).cast(pa.string())
-    return pc.if_else(pc.equal(texts, ""), " ", texts).cast(wanted)
+    blank = pc.equal(texts, "")
+    return (pc.if_else(blank, " ", texts) if blank.true_count else texts).cast(wanted)

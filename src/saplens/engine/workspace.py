@@ -142,18 +142,27 @@ class Workspace:
     def new_path(self, suffix: str = ".parquet") -> Path:
         return self.folder / f"{next(self._numbers)}{suffix}"
 
+    def reserve(self, size: int) -> bool:
+        """Take these bytes from the memory for held rows, if it has that many left."""
+        with self._lock:
+            if fits := size <= self._spare_memory:
+                self._spare_memory -= size
+            return fits
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._spare_memory += size
+
     def keep(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table | list[Path]:
         """Hold one or more batches until the run ends: in memory if there is room, else on disk."""
         tables = (pa.table(batch) for batch in batches)
         held, size = [], 0
         for table in tables:
             held.append(table)
+            if not self.reserve(table.get_total_buffer_size()):
+                self.release(size)
+                break
             size += table.get_total_buffer_size()
-            with self._lock:
-                self._spare_memory -= table.get_total_buffer_size()
-                if self._spare_memory < 0:
-                    self._spare_memory += size
-                    break
         else:
             return pa.concat_tables(held)
         return [self.write(chain((held.pop(0) for _ in range(len(held))), tables))]

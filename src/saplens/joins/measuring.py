@@ -12,6 +12,7 @@ from saplens.engine.dataset import Dataset
 from saplens.errors import AccessError, SaplensError, closest, reason_for
 from saplens.joins import queries
 from saplens.joins.currency import spare_currencies
+from saplens.joins.in_memory import measure_match
 from saplens.joins.queries import JoinMeasurement, JoinQuery, Key, parent_fields
 from saplens.joins.report import ABSENT
 from saplens.profiling.summary import EXAMPLES
@@ -167,6 +168,8 @@ class JoinProfiler:
 
 
 def measure(query: JoinQuery) -> JoinMeasurement:
+    if match := query.match():
+        return measure_match(query, match)
     rows = _by_outcome(query)
 
     def figure(outcome: int, name: str = "total") -> int:

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from saplens.engine.dataset import Dataset
+from saplens.engine.keys import Match
 from saplens.results import Join, JoinCounts
 from saplens.sap.conversion import Kind
 from saplens.sql.quoting import identifier, literal
@@ -58,6 +59,12 @@ class JoinQuery:
             (child.conversions[pair.child].kind, parent.conversions[pair.parent].kind)
             for pair in join.pairs
         ]
+
+    def match(self) -> Match | None:
+        """Quicker than any query, where the datasets can do it."""
+        pairs = [(pair.child, pair.parent) for pair in self.join.pairs]
+        is_plain = not self.join.constants and self.join.field in dict(pairs)
+        return self.child.match(self.parent, pairs) if is_plain else None
 
     def child_keys(self, rows: FromClause) -> list[Expression]:
         """The key columns of a relation of the child, fit to compare with the parent's."""

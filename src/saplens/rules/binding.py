@@ -10,6 +10,7 @@ from saplens.errors import closest
 from saplens.joins.currency import unit_source
 from saplens.results import ColumnProfile, Join, TableProfile
 from saplens.rules.definitions import OWN, Field, Related, Rule, fields_in
+from saplens.rules.expressions import terms
 from saplens.rules.formats import is_format_call
 from saplens.rules.tables import RuleTable, RuleTables, SkippedError
 from saplens.sap.definitions import client_field
@@ -17,6 +18,7 @@ from saplens.sap.meaning import Category
 from saplens.wording import listed
 
 CURRENCY_TABLE = "(CURRENCY)"  # an alias that no rule can write
+BLANK_TEXT, ZERO = exp.Literal.string(""), exp.Literal.number(0)
 FLAGS = (Category.FLAG, Category.DELETION_FLAG)
 
 
@@ -42,12 +44,39 @@ class BoundRule:
         return bool((place := self.locate(field)) and place[0].is_masked(place[1]))
 
     @cached_property
+    def applies_to_nothing(self) -> bool:
+        """Whether it only checks rows in which a field is filled that never is.
+
+        A user's rule is always run, so that its mistakes show.
+        """
+        where = None if self.rule.origin else self.rule.where
+        parts = terms(where, exp.And) if where else ()
+        return any(all(map(self._asks_for_empty, terms(part, exp.Or))) for part in parts)
+
+    def _asks_for_empty(self, test: exp.Expr) -> bool:
+        if not isinstance(test, exp.NEQ) or not isinstance(test.this, exp.Column):
+            return False
+        if not (place := self.locate(Field.of(test.this))):
+            return test.expression in (BLANK_TEXT, ZERO)
+        table, name = place
+        initial = BLANK_TEXT if table.dataset.conversions[name].kind.is_text else ZERO
+        return test.expression == initial and table.is_empty(name)
+
+    @cached_property
     def key(self) -> list[Field]:
         """What identifies a failure: its group, or else its row."""
         client = [Field(OWN, self.own.client)] if self.own.client else []
         rows = [Field(OWN, name) for name in self.own.key]
         groups = filter(self.locate, self.rule.per)
         return list(dict.fromkeys([*client, *groups])) if self.rule.per else rows
+
+    @cached_property
+    def group_code(self) -> str | None:
+        """The column of integers that stands for `key`, if a join has left one for its groups."""
+        if not self.rule.per or any(field.alias != OWN for field in self.key):
+            return None
+        names = [self.own.find(field.name) or "" for field in self.key]
+        return self.own.dataset.code_column(names, self.own.fields_read)
 
     @cached_property
     def revealed(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import FromClause, Subquery, and_, case, func, or_, select
 from sqlglot import exp
@@ -31,6 +32,12 @@ def can_share_query(one: BoundRule, other: BoundRule) -> bool:
     return one.own is other.own and first.per == second.per and joins_agree
 
 
+class _Lookup(NamedTuple):
+    keys: dict[str, str]  # the own field that equals each of the joined table's
+    fields: list[str]  # the others that are wanted of it
+    columns: list[str]  # from `Dataset.look_up`
+
+
 class JoinedRows:
     """A table's rows, each with what some rules need of the tables that they join."""
 
@@ -40,24 +47,39 @@ class JoinedRows:
         nodes: Sequence[exp.Expr],
         fields: Sequence[Field] = (),
         rows: FromClause | None = None,
+        *,
+        conditions: Sequence[exp.Expr] = (),
+        among: FromClause | None = None,
     ) -> None:
-        """Only what `nodes` and `fields` name is read. `rows` may have more of the own fields."""
+        """Only what `nodes` and `fields` name is read. `rows` may have more of the own fields.
+
+        `conditions` are tested once per row. `among` has the codes of the only groups that matter.
+        """
         self._per = rules[0].rule.per
         self._joins = {a: related for each in rules for a, related in each.rule.join.items()}
         self._tables = {alias: table for each in rules for alias, table in each.tables.items()}
-        self._own = self._tables[OWN].relation() if rows is None else rows
         self._values: dict[Field | exp.Expr, Value] = {}
+        own, code = self._tables[OWN], rules[0].group_code if rows is None else None
         wanted = [*fields, *(part for node in nodes for part in self._parts(node))]
+        by_table = self._by_table(wanted)
+        lookups = {} if rows is not None else {a: self._lookup(a, p) for a, p in by_table.items()}
+        computed = [name for each in lookups.values() if each for name in each.columns]
+        self._own = own.relation(*computed, *filter(None, [code])) if rows is None else rows
         joined = self._own
-        for alias, parts in self._by_table(wanted).items():
-            joined = self._join(joined, alias, parts)
+        for alias, parts in by_table.items():
+            if lookup := lookups.get(alias):
+                self._read(lookup, alias, parts)
+            else:
+                joined = self._join(joined, alias, parts)
         values = {part: self._value(part) for part in wanted}
+        values |= {each: Value(_flag(self._translator().condition(each))) for each in conditions}
+        columns = [*(each.sql for each in values.values()), self._own.c[code] if code else ONE]
         # Groups are then formed from plain columns, which every database accepts.
-        self.rows = (
-            select(*numbered([v.sql for v in values.values()] or [ONE]))
-            .select_from(joined)
-            .subquery()
-        )
+        chosen = select(*numbered(columns)).select_from(joined)
+        if code and among is not None:
+            chosen = chosen.where(self._own.c[code].in_(select(among)))
+        self.rows = chosen.subquery()
+        self.code = self.rows.c[len(values)]
         self._values = {
             part: value if value.literal is not None else value.computed(column)
             for (part, value), column in zip(values.items(), self.rows.c, strict=False)
@@ -70,6 +92,39 @@ class JoinedRows:
 
     def columns(self, fields: Iterable[Field]) -> list[Expression]:
         return [self._columns[field] for field in fields]
+
+    def condition(self, node: exp.Expr) -> Expression:
+        is_tested = node in self._columns
+        return self._columns[node] == ONE if is_tested else self.translator.condition(node)
+
+    def _lookup(self, alias: str, parts: Sequence[Field | exp.Expr]) -> _Lookup | None:
+        """A join of plain fields that has been measured on a copy needs no second matching."""
+        related, table, own = self._joins[alias], self._tables[alias], self._tables[OWN]
+        keys = {table.client: own.client} if table.client and own.client else {}
+        for field, other in related.on:
+            if not isinstance(other, exp.Column) or Field.of(other).alias != OWN:
+                return None
+            name = own.find(Field.of(other).name) or ""
+            if keys.setdefault(table.find(field.name) or "", name) != name:
+                return None
+        if related.only or not all(isinstance(part, Field) for part in parts):
+            return None
+        names = [table.find(part.name) or "" for part in parts]
+        fields = [name for name in dict.fromkeys(names) if name not in keys]
+        pairs = [(child, parent) for parent, child in keys.items()]
+        columns = own.dataset.look_up(table.dataset, pairs, fields, own.fields_read)
+        is_read = all(child in own.fields_read for child, _ in pairs)
+        return _Lookup(keys, fields, columns) if columns and is_read else None
+
+    def _read(self, lookup: _Lookup, alias: str, parts: Sequence[Field | exp.Expr]) -> None:
+        table, (found, *columns) = self._tables[alias], lookup.columns
+        names = lookup.keys | dict(zip(lookup.fields, columns, strict=True))
+        for part in parts:
+            field = table.find(part.name) or ""
+            value = table.value(self._own, field, names[field])
+            if field in lookup.keys:
+                value = value.computed(case((self._own.c[found].is_not(None), value.sql)))
+            self._values[part] = value.or_initial()
 
     def _parts(self, node: exp.Expr) -> Iterator[Field | exp.Expr]:
         """The fields in an expression and, in a rule on rows, the aggregates of joined tables."""
@@ -170,7 +225,7 @@ class Verdicts:
         """The query keeps only the rows that take part, unless it `has_other_rows`."""
         self._rule, self._rows = bound.rule, rows
         where = bound.rule.where
-        self.takes_part = rows.translator.condition(where) if where else ALWAYS
+        self.takes_part = rows.condition(where) if where else ALWAYS
         self._only = self.takes_part if has_other_rows else None
         self.is_checked = self.takes_part if has_other_rows else ALWAYS
         self.translator = rows.translator
@@ -203,29 +258,47 @@ def _flag(condition: Expression) -> Expression:
     return case((condition, ONE), else_=number(0))
 
 
-def counts_query(rules: Sequence[BoundRule]) -> Statement:
-    """One row, with three counts per rule: checked, failed, and failed while incomplete."""
-    key = rules[0].key if rules[0].rule.per else []
-    rows = JoinedRows(rules, [node for each in rules for node in each.rule.conditions], key)
+def counts_query(rules: Sequence[BoundRule], among: FromClause | None = None) -> Statement:
+    """One row, with three counts per rule: checked, failed, and failed while incomplete.
+
+    Where groups have codes, the third is instead the list of those that fail. Few do as a rule,
+    and further queries look only `among` them.
+    """
+    first = rules[0]
+    key = first.key if first.rule.per and not first.group_code else []
+    differ = any(each.rule.where != first.rule.where for each in rules)
+    # Otherwise each aggregate would test its rule's `where` again.
+    tested = [each.rule.where for each in rules if each.rule.where and differ and each.rule.per]
+    nodes = [node for each in rules for node in each.rule.conditions]
+    rows = JoinedRows(rules, nodes, key, conditions=tested, among=among)
+    lists_codes = first.group_code and among is None
     flags: list[Expression] = []
     taking_part = []
-    differ = any(each.rule.where != rules[0].rule.where for each in rules)
     for each in rules:
         rule, verdicts = each.rule, Verdicts(each, rows, has_other_rows=differ)
         incomplete = verdicts.meets(rule.fails, rule.incomplete) if rule.incomplete else ONE != ONE
-        flags += map(_flag, (verdicts.is_checked, verdicts.meets(rule.fails), incomplete))
+        flags += map(_flag, (verdicts.is_checked, verdicts.meets(rule.fails)))
+        flags.append(rows.code if lists_codes else _flag(incomplete))
         taking_part.append(verdicts.takes_part)
-    checked = select(*numbered(flags)).select_from(rows.rows).where(or_(*taking_part))
-    return select(
-        *numbered([func.sum(c) for c in checked.group_by(*rows.columns(key)).subquery().c])
-    )
+    chosen = select(*numbered(flags)).select_from(rows.rows)
+    chosen = chosen.where(or_(*taking_part) if differ else taking_part[0])
+    columns = [
+        *chosen.group_by(*[rows.code] if first.group_code else rows.columns(key)).subquery().c
+    ]
+    figures: list[Expression] = [func.sum(each) for each in columns]
+    if lists_codes:
+        failed_with_codes = zip(columns[1::3], columns[2::3], strict=True)
+        figures[2::3] = [
+            func.list(code).filter(failed == ONE) for failed, code in failed_with_codes
+        ]
+    return select(*numbered(figures))
 
 
-def _failures(bound: BoundRule, *, with_money: bool) -> Subquery:
+def _failures(bound: BoundRule, among: FromClause | None, *, with_money: bool) -> Subquery:
     """The key of each failure and, with money, its `amount` and `currency`."""
     rule = bound.rule
     money = [rule.amount, rule.currency] if with_money else []
-    rows = JoinedRows([bound], [*rule.conditions, *filter(None, money)], bound.key)
+    rows = JoinedRows([bound], [*rule.conditions, *filter(None, money)], bound.key, among=among)
     verdicts, key = Verdicts(bound, rows), rows.columns(bound.key)
     amount, currency = number(0), BLANK.sql
     if with_money and rule.amount:
@@ -237,9 +310,14 @@ def _failures(bound: BoundRule, *, with_money: bool) -> Subquery:
     return (checked.group_by(*key).having(fails) if rule.per else checked.where(fails)).subquery()
 
 
-def summary_query(bound: BoundRule, *, with_money: bool) -> Statement:
+def first_keys_query(bound: BoundRule, among: FromClause | None) -> Statement:
+    *key, _, _ = _failures(bound, among, with_money=False).c
+    return select(*key).order_by(*key).limit(EXAMPLES)
+
+
+def money_query(bound: BoundRule, among: FromClause | None) -> Statement:
     """The first keys that fail in each currency, after that currency, its count and its sum."""
-    *key, amount, currency = _failures(bound, with_money=with_money).c
+    *key, amount, currency = _failures(bound, among, with_money=True).c
     figures = [
         func.row_number().over(partition_by=currency, order_by=key or currency),
         currency,
@@ -263,7 +341,7 @@ def rows_query(bound: BoundRule, fields: Sequence[Field], source: FromClause | N
         arguments = (rows.translator.value(a) for call in rule.formats for a in call.arguments)
         columns += [each.sql for each in arguments]
     elif rule.per:
-        failures = _failures(bound, with_money=False)
+        failures = _failures(bound, None, with_money=False)
         pairs = zip(rows.columns(bound.key), failures.c, strict=False)
         chosen = rows.rows.join(failures, and_(*(own == other for own, other in pairs)))  # type: ignore[assignment]
     is_wanted = ALWAYS if rule.formats or rule.per else verdicts.meets(rule.fails)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from time import monotonic
 from typing import Any
 
+import pyarrow as pa
 from sqlalchemy import FromClause, func, select
 
 from saplens.errors import SaplensError
@@ -45,14 +46,30 @@ class RuleRunner:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._first_keys: dict[tuple[str, str], list[Row]] = {}  # that failed a rule on formats
+        self._failing_groups: dict[tuple[str, str], FromClause] = {}  # if they have codes
 
     def count(self, rules: Sequence[BoundRule]) -> list[Counts]:
         """For rules that can share a query."""
         if rules[0].rule.formats:
             return list(map(self._count_formats, rules))
-        [row] = self._fetch(rules[0], queries.counts_query(rules))
-        figures = [int(each or 0) for each in row]
-        return [Counts(*figures[start : start + 3]) for start in range(0, len(figures), 3)]
+        applying = [each for each in rules if not each.applies_to_nothing]
+        [row] = self._fetch(rules[0], queries.counts_query(applying)) if applying else [()]
+        figures = iter(row)
+        return [
+            Counts(0, 0) if each.applies_to_nothing else self._counts(each, *islice(figures, 3))
+            for each in rules
+        ]
+
+    def _counts(self, bound: BoundRule, checked: Any, failed: Any, third: Any) -> Counts:
+        """From a rule's figures in `counts_query`."""
+        if isinstance(third, list):
+            among = self._session.workspace.relation(
+                pa.table({"code": pa.array(third, pa.int32())})
+            )
+            self._failing_groups[bound.own.name, bound.rule.id], third = among, 0
+            if bound.rule.incomplete:
+                [(_, _, third)] = self._fetch(bound, queries.counts_query([bound], among))
+        return Counts(*(int(each or 0) for each in (checked, failed, third)))
 
     def details(self, bound: BoundRule) -> Details:
         """Keys and money of a rule that failed, as far as masking lets them out."""
@@ -64,10 +81,16 @@ class RuleRunner:
         money = fields_in(rule.amount, rule.currency)
         is_known = all(bound.locate(field) or field in rule.optional for field in money)
         is_shown = is_known and not any(map(bound.is_masked, money))
-        with_money = bool(rule.amount and rule.currency and is_shown)
-        rows = list(self._fetch(bound, queries.summary_query(bound, with_money=with_money)))
-        at_stake = self._totals(bound, {row[:3] for row in rows}) if with_money else ()
+        if not (rule.amount and rule.currency and is_shown):
+            return Details(_examples(bound, self._first_failing(bound)))
+        among = self._failing_groups.get((bound.own.name, rule.id))
+        rows = list(self._fetch(bound, queries.money_query(bound, among)))
+        at_stake = self._totals(bound, {row[:3] for row in rows})
         return Details(_examples(bound, [row[3:] for row in rows]), at_stake)
+
+    def _first_failing(self, bound: BoundRule) -> list[Row]:
+        among = self._failing_groups.get((bound.own.name, bound.rule.id))
+        return list(self._fetch(bound, queries.first_keys_query(bound, among))) if bound.key else []
 
     def ends_badly(self, bound: BoundRule) -> bool:
         """Whether the table's last row belongs to a group that fails, of the first few that do."""
@@ -76,8 +99,7 @@ class RuleRunner:
         names = [bound.own.find(field.name) or "" for field in bound.key]
         [batch] = deque(filter(len, bound.own.dataset.batches(names)), maxlen=1)
         last = [_text(column[-1].as_py()) for column in batch.columns]
-        failing = self._fetch(bound, queries.summary_query(bound, with_money=False))
-        return last in [list(map(_text, row[3:])) for row in failing]
+        return last in [list(map(_text, row)) for row in self._first_failing(bound)]
 
     def rows(
         self, bound: BoundRule, fields: Sequence[str], order: Sequence[str], limit: int

@@ -16,7 +16,7 @@ from saplens.sap.conversion import Kind
 from saplens.sap.definitions import CLIENT_FIELDS, client_field, find_name
 from saplens.sap.meaning import DATES, Category
 from saplens.session import Session
-from saplens.sql.templates import AS_TEXT, as_decimal
+from saplens.sql.templates import AS_TEXT, Expression, as_decimal
 
 FIGURES = (Category.AMOUNT, Category.QUANTITY)
 MOST_PLACES = 6  # of a number that a database holds as a double
@@ -110,15 +110,22 @@ class RuleTable:
         if codes and 2 * (sum(others) - column.initial) >= column.filled:
             raise SkippedError(f"{place} holds other codes than SAP stores.")
 
-    def relation(self) -> FromClause:
-        """One for all rules, since a copy converts each of its columns."""
+    @cached_property
+    def fields_read(self) -> list[str]:
+        """The same for all rules, since a copy that is too large for memory writes them out."""
         fields = {*filter(None, map(self.find, self._wanted)), *self.key, self.client}
         read = [field for field in self.dataset.fields if field in fields]
         filled = [field for field in read if not self.is_empty(field)]
-        return self.dataset.relation(filled or self.dataset.fields[:1]).alias()
+        return filled or self.dataset.fields[:1]
 
-    def value(self, rows: FromClause, field: str) -> Value:
-        """NULL reads as SAP's initial value, but text that is no number stays NULL."""
+    def relation(self, *computed: str) -> FromClause:
+        return self.dataset.relation([*self.fields_read, *dict.fromkeys(computed)]).alias()
+
+    def value(self, rows: FromClause, field: str, name: str = "") -> Value:
+        """NULL reads as SAP's initial value, but text that is no number stays NULL.
+
+        `name` is that of the field's column in `rows`, if it has another there.
+        """
         conversion, column = self.dataset.conversions[field], self.column(field)
         kind, declared = conversion.kind, conversion.definition
         if kind.is_text:
@@ -133,7 +140,8 @@ class RuleTable:
             value = Value(BLANK.sql, Type.TEXT if kind is Kind.TIMESTAMP else Type.NUMBER)
         if self.is_empty(field):
             return replace(value, sql=value.initial)
-        sql = AS_TEXT(rows.c[field]) if kind is Kind.TIMESTAMP else rows.c[field]
+        sql: Expression = rows.c[name or field]
+        sql = AS_TEXT(sql) if kind is Kind.TIMESTAMP else sql
         delivered = self.dataset.delivered_types[field]
         if self.dataset.in_place and kind is Kind.NUMBER and pa.types.is_floating(delivered):
             sql = as_decimal(sql, delivered, MOST_PLACES)  # or no sum would be exactly zero
