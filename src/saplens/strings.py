@@ -6,11 +6,14 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+Bytes = npt.NDArray[np.uint8]
+Marks = npt.NDArray[np.bool_]
+
 
 class Unpacked(NamedTuple):
     """Value n is data[offsets[n] : offsets[n + 1]], and the first offset is 0."""
 
-    data: npt.NDArray[np.uint8]
+    data: Bytes
     offsets: npt.NDArray[np.int32]
 
 

@@ -64,6 +64,8 @@ def distinct(*pieces: ValueCounts) -> DistinctCounts:
         return pieces[0]
     values, counts = concatenated(pieces)
     found, indices = encoded(values)
+    if len(found) == len(values):
+        return DistinctCounts(values, weights(ValueCounts(values, counts)))
     return DistinctCounts(found, rows_per_index(indices, counts))
 
 
@@ -252,6 +254,10 @@ class BatchedValueCounts:
 
     def most_frequent(self, limits: Sequence[int]) -> list[Frequencies]:
         """Each column's top values. Ties go by value, so that every source gives one order."""
+        if len(limits) == 1 and 0 < 4 * limits[0] < len(self.values):
+            least = np.partition(self.counts, -limits[0])[-limits[0]]
+            if least > self.counts.min():
+                return self.only(pa.array(self.counts >= least)).most_frequent(limits)
         arrays = [pa.array(_columns(self.bounds)), pa.array(self.counts), self.values]
         entries = pa.RecordBatch.from_arrays(arrays, [name for name, _ in RANKING])
         if len(limits) == 1 and 0 < 4 * limits[0] < len(entries):

@@ -1,31 +1,20 @@
-"""Shapes of values (XX-99 for "ab-12") and their patterns in Informatica's notation.
-
-A shape keeps its value's length, spaces and symbols, so most tests of a million values
-can run on a handful of shapes instead.
-"""
+"""Patterns in Informatica's notation, and which of them are rare."""
 
 import re
-import string
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from unicodedata import category
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from saplens.engine.counts import BatchedValueCounts
 from saplens.engine.hashing import DictionaryEncoding, Indices
+from saplens.profiling.shapes import shape_of_each
 from saplens.profiling.value_checks import checks_for
 from saplens.sap.conversion import Conversion
-from saplens.strings import packed, unpacked
 
 LONGEST_PATTERN = 255
-CLASSES = bytes.maketrans(
-    (string.digits + string.ascii_letters).encode(), b"9" * 10 + b"X" * len(string.ascii_letters)
-)
-NEVER_IN_UTF8 = b"\xff"
 NOTATION = str.maketrans(" ()\t", "bpqT")
 
 # A shape is rare below this share of a column in which three others cover all but as much.
@@ -37,28 +26,7 @@ def shapes_of(batch: BatchedValueCounts) -> tuple[BatchedValueCounts, Indices]:
     """Each column's distinct shapes, and each value's index among them."""
     if not len(batch.values):
         return batch, batch.counts
-    data, ends = unpacked(batch.values)
-    classes = data.tobytes().translate(CLASSES)
-    shapes = packed(classes, ends) if classes.isascii() else _other_letters_as_x(classes, ends)
-    return BatchedValueCounts.regrouped(shapes, batch.counts, batch.bounds)
-
-
-def _other_letters_as_x(classes: bytes, ends: npt.NDArray[np.int32]) -> pa.StringArray:
-    """Letters and digits beyond ASCII. A regex for them takes milliseconds just to compile."""
-    marked = bytearray(classes)
-    data = np.frombuffer(marked, np.uint8)
-    beyond = np.flatnonzero(data > 127)
-    encoded = data[beyond]
-    points = np.frombuffer(str(encoded.data, "utf-8").encode("utf-32-le"), np.uint32)
-    met = np.flatnonzero(np.bincount(points))
-    is_letter = np.zeros(met[-1] + 1, bool)
-    is_letter[met] = [category(chr(each))[0] in "LMN" for each in met.tolist()]
-    is_first_byte = encoded >= 0xC0
-    of_letter = is_letter[points][is_first_byte.cumsum(dtype=np.int32) - 1]
-    data[beyond[of_letter & is_first_byte]] = ord("X")
-    data[surplus := beyond[of_letter & ~is_first_byte]] = NEVER_IN_UTF8[0]
-    shorter = marked.translate(None, NEVER_IN_UTF8)
-    return packed(shorter, (ends - surplus.searchsorted(ends)).astype(np.int32))
+    return BatchedValueCounts.regrouped(shape_of_each(batch.values), batch.counts, batch.bounds)
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saplens.checks import Check, Effect
-from saplens.engine.counts import BatchedValueCounts, ValueCounts, rows_of
+from saplens.engine.counts import PART_BYTES, BatchedValueCounts, ValueCounts, rows_of
 from saplens.engine.hashing import text_hashes
 from saplens.engine.workspace import Workspace
 from saplens.profiling.value_checks import (
@@ -99,29 +99,33 @@ class Summary(ABC):
             self.flagged_rows[check] = FlaggedRows(earlier.rows + rows_of(flagged), tuple(examples))
 
     def look_for(self, sign: Sign, values: pa.Array) -> None:
-        """Search every value for a sign of personal data, and keep some matches to verify later.
-
-        Those with the lowest hashes are kept, so the choice doesn't depend on the rows' order.
-        """
+        """Search every value for a sign of personal data, and keep some matches to verify later."""
         found = values.filter(pc.match_substring_regex(values, sign.form))
         if len(found):
-            found = pa.concat_arrays(
-                [self._personal_candidates.get(sign, found[:0]), found]
-            ).unique()
-            if len(found) > MOST_CANDIDATES:
-                found = found.take(
-                    np.argpartition(text_hashes(found), MOST_CANDIDATES)[:MOST_CANDIDATES]
-                )
-            self._personal_candidates[sign] = found
+            kept = pa.concat_arrays([self._personal_candidates.get(sign, found[:0]), found])
+            is_large = kept.nbytes > PART_BYTES
+            self._personal_candidates[sign] = _sample(kept) if is_large else kept
 
     @property
     def personal(self) -> str:
         """Why the values look personal, if they do."""
         suspected = (sign for sign in SIGNS if sign in self._personal_candidates)
         return next(
-            (s.reason for s in suspected if s.confirms(self._personal_candidates[s].to_pylist())),
+            (
+                s.reason
+                for s in suspected
+                if s.confirms(_sample(self._personal_candidates[s]).to_pylist())
+            ),
             "",
         )
+
+
+def _sample(texts: pa.Array) -> pa.Array:
+    """The distinct texts with the lowest hashes, so that the rows' order makes no difference."""
+    texts = texts.unique()
+    if len(texts) <= MOST_CANDIDATES:
+        return texts
+    return texts.take(np.argpartition(text_hashes(texts), MOST_CANDIDATES)[:MOST_CANDIDATES])
 
 
 def values_kept(distinct: int) -> int:

@@ -1,11 +1,11 @@
 """The profile of a field that SAP stores as text: codes, names, dates and times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,10 +22,11 @@ from saplens.engine.counts import (
     most_frequent,
     weights,
 )
-from saplens.engine.hashing import Indices
+from saplens.engine.hashing import Indices, is_dense_text
 from saplens.engine.workspace import Workspace, parallel_map
 from saplens.profiling.distribution import Distribution, SortedCounts
-from saplens.profiling.patterns import has_rare_shapes, is_rare, pattern_of, shapes_of, usual_shapes
+from saplens.profiling.patterns import has_rare_shapes, is_rare, pattern_of, usual_shapes
+from saplens.profiling.shapes import matching, shape_of_each, with_clue, with_numerals_only
 from saplens.profiling.summary import (
     DATE,
     DECIMAL,
@@ -39,20 +40,15 @@ from saplens.profiling.summary import (
     values_kept,
     with_others,
 )
-from saplens.profiling.value_checks import VALUE_CHECKS
+from saplens.profiling.value_checks import VALUE_CHECKS, ValueCheck
 from saplens.results import ColumnProfile, Dates, Frequencies, Histogram, Lengths
 from saplens.sap.conversion import Conversion, Kind
 from saplens.sap.dates import days_of, is_time
-from saplens.sap.personal_values import SIGNS
+from saplens.sap.personal_values import SIGNS, Sign
+from saplens.strings import Marks
 
 PLAIN_TEXT = Conversion(Kind.TEXT)
-RELEVANT_SHAPES = (
-    *(sign.shape for sign in SIGNS),
-    *(each.shape for each in VALUE_CHECKS if each.shape),
-    *SHAPES.values(),
-)
-
-Marks = npt.NDArray[np.bool_]
+ShapeTest = Sign | ValueCheck | str  # the last is an inferred type
 
 TOP_PATTERNS = 50
 NO_VALUES = Frequencies()
@@ -73,7 +69,7 @@ class TextFacts(NamedTuple):
     longest: int
     rows_with_dates: int
     top_values: Frequencies
-    rows_by_shape: dict[str, int]  # for each regex of TELLING_SHAPES that some value matches
+    rows_by_shape: dict[ShapeTest, int]  # for each test that some value's shape passes
     shape_index: "ShapeIndex"
     number: int
 
@@ -82,37 +78,41 @@ class TextFacts(NamedTuple):
         return self.shape_index.values.column(self.number)
 
     @property
-    def shapes(self) -> DistinctCounts:
-        return self.shape_index.shapes.column(self.number)
+    def shapes(self) -> ValueCounts:
+        return ValueCounts(*self.shape_index.shapes.column(self.number))
 
-    def with_shape(self, regex: str) -> DistinctCounts:
+    def with_shape(self, test: ShapeTest) -> DistinctCounts:
         start, end = self.shape_index.values.bounds[self.number : self.number + 2]
-        marks = self.shape_index.marks[regex][self.shape_index.indices[start:end]]
+        marks = self.shape_index.marks[test][self.shape_index.indices[start:end]]
         return filter_counts(self.values, pa.array(marks))
 
 
 @dataclass(frozen=True)
 class ShapeIndex:
     values: BatchedValueCounts
-    shapes: BatchedValueCounts
+    shapes: BatchedValueCounts  # in a part of a large column, they may repeat
     indices: Indices  # of each value's shape in `shapes`
-    marks: dict[str, Marks]  # the shapes that match each regex
+    marks: dict[ShapeTest, Marks]  # the shapes that pass each test
 
 
-def text_facts(columns: Sequence[ValueCounts]) -> list[TextFacts]:
+def text_facts(columns: Sequence[ValueCounts], *, is_part: bool = False) -> list[TextFacts]:
     everything = BatchedValueCounts.of(columns)
     is_filled = PLAIN_TEXT.is_filled(everything.values)
     blank = everything.sums(everything.counts * ~is_filled.to_numpy(zero_copy_only=False))
     values = everything.only(is_filled)
     del everything
-    shapes, indices = shapes_of(values)
+    shapes = replace(values, values=shape_of_each(values.values))
+    if is_part and is_dense_text(shapes.values):
+        indices: Indices = np.arange(len(shapes.values))
+    else:
+        shapes, indices = BatchedValueCounts.regrouped(shapes.values, shapes.counts, shapes.bounds)
     shape_index = ShapeIndex(values, shapes, indices, _marks(shapes.values))
     lengths = pc.utf8_length(shapes.values).to_numpy()
-    rows_by_shape: list[dict[str, int]] = [{} for _ in columns]
-    for regex, marks in shape_index.marks.items():
+    rows_by_shape: list[dict[ShapeTest, int]] = [{} for _ in columns]
+    for test, marks in shape_index.marks.items():
         for found, rows in zip(rows_by_shape, shapes.sums(shapes.counts * marks), strict=True):
             if rows:
-                found[regex] = rows
+                found[test] = rows
     facts = zip(
         blank,
         values.sizes(),
@@ -130,23 +130,19 @@ def text_facts(columns: Sequence[ValueCounts]) -> list[TextFacts]:
     return list(map(TextFacts._make, facts))
 
 
-def _marks(shapes: pa.Array) -> dict[str, Marks]:
-    """Match shapes to each regex. Free text has millions, so one pass first drops most."""
-    any_relevant = "|".join(f"({regex})" for regex in RELEVANT_SHAPES)
-    relevant = np.arange(len(shapes))
-    if len(shapes) > 1000:
-        relevant = relevant[pc.match_substring_regex(shapes, any_relevant).to_numpy(False)]
-    candidates, marks = shapes.take(relevant), {}
-    for regex in RELEVANT_SHAPES:
-        matches = pc.match_substring_regex(candidates, regex)
-        if matches.true_count:
-            marks[regex] = np.zeros(len(shapes), bool)
-            marks[regex][relevant] = matches.to_numpy(zero_copy_only=False)
-    return marks
+def _marks(shapes: pa.Array) -> dict[ShapeTest, Marks]:
+    """For each test that some shape passes, which ones do."""
+    numerals = with_numerals_only(shapes)
+    marks: dict[ShapeTest, Marks] = {
+        **{name: matching(shapes, regex, numerals) for name, regex in SHAPES.items()},
+        **{sign: matching(shapes, sign.shape, with_clue(shapes, sign.clue)) for sign in SIGNS},
+        **{each: each.suspects(shapes) for each in VALUE_CHECKS if each.suspects},
+    }
+    return {test: passed for test, passed in marks.items() if passed.any()}
 
 
 def _rows_with_dates(shape_index: ShapeIndex) -> list[int]:
-    marks = shape_index.marks.get(SHAPES[DATE])
+    marks = shape_index.marks.get(DATE)
     if marks is None:
         return [0] * (len(shape_index.values.bounds) - 1)
     return rows_with_dates(shape_index.values.only(pa.array(marks[shape_index.indices])))
@@ -191,8 +187,8 @@ class TextSummary(Summary):
 
     def _analyse_parts(self) -> None:
         shapes = TextBuffer(self.workspace)
-        columns = ([part] for part in self._values.parts())
-        for [facts] in parallel_map(self.workspace.pool, text_facts, columns):
+        parts = ([part] for part in self._values.parts())
+        for [facts] in parallel_map(self.workspace.pool, partial(text_facts, is_part=True), parts):
             self._absorb(facts)
             shapes.add(facts.shapes)
         self._top_shapes = most_frequent(shapes.parts(), TOP_PATTERNS)
@@ -211,7 +207,7 @@ class TextSummary(Summary):
         )
         self._check(facts)
         for name in (INTEGER, DECIMAL):
-            self._rows_by_type[name] += facts.rows_by_shape.get(SHAPES[name], 0)
+            self._rows_by_type[name] += facts.rows_by_shape.get(name, 0)
         if self.conversion.kind in (Kind.DATE, Kind.TIME):
             self._note_extremes(self._real(facts.values).values)
             return
@@ -224,17 +220,17 @@ class TextSummary(Summary):
     def _check(self, facts: TextFacts) -> None:
         declared = self.conversion.definition
         for each in self.value_checks:
-            if each.shape and each.shape not in facts.rows_by_shape:
+            if each.suspects and each not in facts.rows_by_shape:
                 continue
             if each.check is TOO_LONG and declared and facts.longest <= declared.length:
                 continue
-            values = facts.values
+            values = facts.with_shape(each) if each.suspects else facts.values
             self.record(
                 each.check, filter_counts(values, each.flags(values.values, self.conversion))
             )
         for sign in SIGNS:
-            if sign.shape in facts.rows_by_shape:
-                self.look_for(sign, facts.with_shape(sign.shape).values)
+            if sign in facts.rows_by_shape:
+                self.look_for(sign, facts.with_shape(sign).values)
 
     def _real(self, part: DistinctCounts) -> DistinctCounts:
         """Without the dates or times that don't exist."""

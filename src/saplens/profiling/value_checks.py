@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from saplens import checks
 from saplens.checks import Check, Severity
+from saplens.profiling.shapes import with_clue, with_odd_ends
 from saplens.sap.conversion import Conversion, Kind, common_type, decimal_type
 from saplens.sap.dates import days_of, is_time, moments_of
 from saplens.sap.definitions import FieldDefinition, FixedValue
+from saplens.strings import Marks
 
 PACKED = ("DEC", "CURR", "QUAN")
 
@@ -23,7 +25,7 @@ class ValueCheck:
     check: Check
     applies: Callable[[Kind, FieldDefinition | None], object]
     flags: Callable[[pa.Array, Conversion], pa.BooleanArray]  # true for the values that it finds
-    shape: str = ""  # a regex that the shapes of those match, so that most columns can be skipped
+    suspects: Callable[[pa.Array], Marks] | None = None  # marks their shapes, to skip the others
 
 
 def severity_in(field: FieldDefinition | None, check: Check) -> Severity:
@@ -120,13 +122,13 @@ VALUE_CHECKS = (
         checks.STRAY_SPACES,
         lambda kind, _: kind is Kind.TEXT,
         lambda values, _: pc.not_equal(pc.utf8_trim_whitespace(values), values),
-        shape=r"^[^!-~]|[^!-~]$",
+        with_odd_ends,
     ),
     ValueCheck(
         checks.BAD_ENCODING,
         lambda kind, _: kind is Kind.TEXT,
         lambda values, _: pc.match_substring(values, "\ufffd"),
-        shape="\ufffd",
+        lambda shapes: with_clue(shapes, "\ufffd"),
     ),
 )
 

@@ -48,6 +48,7 @@ class Sign:
     """Personal data told by its values."""
 
     reason: str
+    clue: str  # what the shape of each such value holds; see profiling.shapes.with_clue
     shape: str  # a regex that finds suspects among shapes such as XX99 9999
     form: str  # a regex, for Arrow and Python alike, whose group is the candidate
     is_real: Callable[[str], bool] = bool
@@ -94,12 +95,12 @@ def _is_telephone_number(text: str) -> bool:
     return phonenumbers.PhoneNumberMatcher(text, None, phonenumbers.Leniency.POSSIBLE).has_next()
 
 
-CARD_NUMBERS = Sign("holds card numbers", f"(9{GAP}?){{14}}", CARD, _passes_luhn, 1 / 10)
+CARD_NUMBERS = Sign("holds card numbers", "_" * 14, f"(9{GAP}?){{14}}", CARD, _passes_luhn, 1 / 10)
 SIGNS = (
-    Sign("holds e-mail addresses", r"\S@\S+\.XX", r"([^ @]@[^ @/,;]+\.[^\x00-@]{2})"),
-    Sign("holds IBANs", f"(^|[^X9])XX99({GAP}?[X9]){{11}}", IBAN, _is_iban, 1 / 97),
+    Sign("holds e-mail addresses", "@", r"\S@\S+\.XX", r"([^ @]@[^ @/,;]+\.[^\x00-@]{2})"),
+    Sign("holds IBANs", "^XX99", f"(^|[^X9])XX99({GAP}?[X9]){{11}}", IBAN, _is_iban, 1 / 97),
     CARD_NUMBERS,
-    Sign(TELEPHONE, r"\+\(?9([ ()./-]{0,2}9){7}", INTERNATIONAL, _is_telephone_number),
+    Sign(TELEPHONE, "+", r"\+\(?9([ ()./-]{0,2}9){7}", INTERNATIONAL, _is_telephone_number),
 )
 
 
