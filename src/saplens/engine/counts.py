@@ -111,6 +111,7 @@ class SpillBuffer(ABC):
             self._size += 0 if counts.counts is None else counts.counts.nbytes
             if self._size > self._budget:
                 self._spill()
+                pa.default_memory_pool().release_unused()  # Arrow keeps it for a second otherwise
 
     def discard(self) -> None:
         self._taken()
@@ -131,10 +132,6 @@ class TextBuffer(SpillBuffer):
     DuckDB's GROUP BY is about as fast on 10 million texts. But it peaks 200 MB higher with
     --memory 1GB, and runs out of memory on GUIDs with 200MB, where this does not.
     """
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._bucket_starts: list[Weights] = []  # in each spill
 
     @property
     def is_small(self) -> bool:
@@ -177,19 +174,20 @@ class TextBuffer(SpillBuffer):
         values, counts = part.values, part.counts
         buckets = (text_hashes(values) % BUCKETS).astype(np.uint16)
         order = np.argsort(buckets, kind="stable")
-        self._bucket_starts.append(buckets[order].searchsorted(np.arange(BUCKETS + 1)))
-        batch = pa.record_batch({"value": values.take(order), "count": counts[order]})
+        columns = {"value": values.take(order), "count": counts[order], "bucket": buckets[order]}
+        batch = pa.record_batch(columns)
         self._spilled.append(self._workspace.new_path(".arrow"))
         with pa.ipc.new_file(str(self._spilled[-1]), batch.schema) as file:
             file.write(batch)
 
     def _read(self, first_bucket: int, end_bucket: int) -> Iterator[ValueCounts]:
-        for path, starts in zip(self._spilled, self._bucket_starts, strict=True):
-            if starts[first_bucket] < starts[end_bucket]:
-                with pa.memory_map(str(path)) as file:
-                    batch = pa.ipc.open_file(file).get_batch(0)
-                    wanted = batch[starts[first_bucket] : starts[end_bucket]]
-                    values, counts = pa.concat_batches([wanted]).columns  # a copy frees the file
+        bounds = np.array([first_bucket, end_bucket], np.uint16)
+        for path in self._spilled:
+            with pa.memory_map(str(path)) as file:
+                batch = pa.ipc.open_file(file).get_batch(0)
+                start, end = batch["bucket"].to_numpy().searchsorted(bounds)
+                values, counts, _ = pa.concat_batches([batch[start:end]]).columns  # frees the file
+            if len(values):
                 yield ValueCounts(values, counts.to_numpy())
 
 
