@@ -89,13 +89,17 @@ class ParquetColumns:
         return {each.name: value_type(each.type) for each in self._footer.schema.to_arrow_schema()}
 
     @cached_property
+    def _largest(self) -> pq.RowGroupMetaData:
+        """It stands for all row groups, as a column may be blank in the first ones."""
+        return max(self._groups, key=lambda group: group.total_byte_size)
+
+    @cached_property
     def _encoded(self) -> list[str]:
         if not self._groups:
             return []
-        first = self._groups[0]
-        most = BYTES_PER_ENCODED_VALUE * first.num_rows
+        most = BYTES_PER_ENCODED_VALUE * self._largest.num_rows
         leaves = self._leaves.items()
-        chunks = {name: first.column(number) for name, number in leaves}
+        chunks = {name: self._largest.column(number) for name, number in leaves}
         return [n for n, c in chunks.items() if c.total_uncompressed_size <= most or _is_long(c)]
 
     def batches(
@@ -126,12 +130,12 @@ class ParquetColumns:
         yield from (batch.cast(schema) for batch in self.batches(schema.names))
 
     def _width(self, names: Sequence[str]) -> float:
-        """Bytes per row, going by the first row group."""
+        """Bytes per row, going by the largest row group."""
         if not self._groups:
             return 0
-        first = self._groups[0]
-        columns = (first.column(self._leaves[name]) for name in names if name in self._leaves)
-        return sum(each.total_uncompressed_size for each in columns) / (first.num_rows or 1)
+        group = self._largest
+        columns = (group.column(self._leaves[name]) for name in names if name in self._leaves)
+        return sum(each.total_uncompressed_size for each in columns) / (group.num_rows or 1)
 
     def _in_parts(
         self, names: Sequence[str], groups: Sequence[int] | None, rows: int
