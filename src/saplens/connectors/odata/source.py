@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from saplens.connectors.files.decoding import TextFile
 from saplens.connectors.odata import paging, values
 from saplens.connectors.odata.address import Address
 from saplens.connectors.odata.client import Client
@@ -53,7 +53,7 @@ class ODataSource(Source):
         super().__init__(location, options, workspace)
         self._client = Client(Address.of(str(location)), options)
         try:
-            text = _decoded(self._client.metadata())
+            text = self._client.metadata().decode(errors="replace")
             if not ROOT.search(text):
                 raise SaplensError(
                     f"{self.name} answers with something other than $metadata, perhaps a logon "
@@ -213,7 +213,7 @@ class SavedMetadata(BatchSource):
 
     @cached_property
     def _definitions(self) -> list[TableDefinition]:
-        text = _decoded(Path(self.name).expanduser().read_bytes())
+        text = TextFile.of(Path(self.name).expanduser(), None).whole()
         if found := definitions_of(parse_metadata(text, self.name)):
             return found
         raise SaplensError(f"{self.name} has no entity sets. Save the service's own $metadata.")
@@ -226,13 +226,3 @@ class SavedMetadata(BatchSource):
 
     def batches(self, table: str, columns: Sequence[str]) -> Iterable[pa.Table]:
         raise KeyError(table)
-
-
-def _decoded(content: bytes) -> str:
-    """Editors save it again in UTF-16 or Windows' code page, and leave its declaration as it is."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode()
-    except UnicodeError:
-        return content.decode("cp1252", "replace")
