@@ -24,6 +24,7 @@ CHOICES = {
 ON_ANY = [
     ("column_values_to_be_null", {}),
     ("column_values_to_not_be_null", {}),
+    ("column_values_to_be_unique", {}),
     ("column_values_to_be_between", {"min_value": 0, "max_value": 12.3}),
     ("column_values_to_be_between", {"min_value": 0, "strict_min": True}),
     ("column_values_to_be_between", {"min_value": "2025-01-01"}),
@@ -70,6 +71,7 @@ def test_counts_and_rows_agree(table, monkeypatch):
     from_counts = verdicts(table)
     assert {"passed", "failed"} <= {each.outcome for each in from_counts}
     monkeypatch.setattr(counted, "BY_VALUE", ())
+    monkeypatch.setattr(counted, "UNIQUE", ())
     assert from_counts == verdicts(table)
 
 
@@ -103,3 +105,16 @@ def test_a_query_sees_the_fields_that_it_does_not_name(table):
     empty = query("SELECT * FROM {batch} WHERE COLUMNS('^UN') IS NULL")
     add_expectations(table.parent, "Z", empty, alone=True)
     assert [each.outcome for each in verdicts(table)] == ["passed"]
+
+
+@pytest.mark.parametrize(("last", "outcome"), [("b", "passed"), (" ", "failed")])
+def test_a_unique_key_needs_no_copy(tmp_path, monkeypatch, last, outcome):
+    rows = pa.table({"ONE": ["a", "a", "a"], "TWO": ["", "a", last]})
+    pq.write_table(rows, path := tmp_path / "Z.parquet")
+    store(saplens.profile(path).run, tmp_path)
+    saplens.export_gx(out=tmp_path)
+    unique = expect("compound_columns_to_be_unique", column_list=["ONE", "TWO"])
+    add_expectations(tmp_path, "Z", unique, alone=True)
+    if outcome == "passed":
+        monkeypatch.delattr(Workspace, "write")
+    assert [each.outcome for each in verdicts(path)] == [outcome]

@@ -35,6 +35,7 @@ BY_VALUE = (
     "column_values.value_length.between",
     "column_values.value_length.equals",
 )
+UNIQUE = ("column_values.unique", "compound_columns.unique")
 SQL_TYPES = ("VARCHAR", "TIMESTAMP", "DOUBLE")
 COUNTS, ROWS = "saplens_counts", sql.column("rows", sql.BigInteger)
 
@@ -55,11 +56,11 @@ class CountedColumns:
         self._engine.load_batch_data(batch.id, batch.data)
 
     def met(self, expectations: Mapping[int, Any], most_bytes: int) -> set[int]:
-        """The indices of those that the counts show to be met. Any other needs the rows."""
+        """The indices of those that counts or hashes show to be met. Any other needs the rows."""
         by_field: dict[str, dict[int, Condition]] = {}
         for index, condition in self._conditions(expectations).items():
             by_field.setdefault(expectations[index].column, {})[index] = condition
-        met: set[int] = set()
+        met = {index for index, each in expectations.items() if self._is_surely_unique(each)}
         for field, conditions in by_field.items():
             with suppress(sql.exc.DBAPIError, duckdb.Error):  # on the rows, its cause is traced
                 nulls, *unexpected = self._rows_where(field, conditions.values(), most_bytes)
@@ -67,12 +68,20 @@ class CountedColumns:
                 met |= {n for n, rows in counted if self._is_met(expectations[n], nulls, rows)}
         return met
 
+    def _is_surely_unique(self, expectation: Any) -> bool:
+        """Hashes of the rows can show it in far less memory than a GROUP BY of their values."""
+        if not _is_unconditional(expectation, UNIQUE):
+            return False
+        fields = unique_fields(expectation)
+        are_known = set(fields) <= self._dataset.conversions.keys()
+        return are_known and not self._dataset.may_repeat(list(dict.fromkeys(fields)))
+
     def _conditions(self, expectations: Mapping[int, Any]) -> dict[int, Condition]:
         """What makes a value unexpected, where Great Expectations can say."""
         metrics: dict[str, MetricConfiguration] = {}
         wanted = {}
         for index, each in expectations.items():
-            if _is_by_value(each):
+            if _is_unconditional(each, BY_VALUE):
                 alike = each.copy(update={"column": self._name(each.column), "mostly": 1})
                 key = repr([each.map_metric, alike.dict(exclude={"meta"}, exclude_defaults=True)])
                 wanted[index] = metrics[key] = metrics.get(key) or condition_of(alike)
@@ -111,10 +120,14 @@ def is_stock(expectation: Any) -> bool:
     return type(expectation).__module__.startswith("great_expectations.")
 
 
-def _is_by_value(expectation: Any) -> bool:
+def unique_fields(expectation: Any) -> list[str]:
+    return list(getattr(expectation, "column_list", None) or [expectation.column])
+
+
+def _is_unconditional(expectation: Any, metrics: Sequence[str]) -> bool:
     return (
         is_stock(expectation)
-        and getattr(expectation, "map_metric", None) in BY_VALUE
+        and getattr(expectation, "map_metric", None) in metrics
         and not expectation.row_condition
         and not expectation.suite_parameter_options
     )

@@ -11,6 +11,7 @@ from typing import Any
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
+from saplens.errors import reason_for
 from saplens.results import Outcome, Verdict
 from saplens.validation.suites import StoredExpectation
 from saplens.wording import counted, listed
@@ -141,10 +142,12 @@ class VerdictBuilder:
             return _cut(f"{given or plain} Edited{': ' if settings else ''}{settings}.")
         return _cut(given or (f"{plain}: {settings}." if settings else f"{plain}."))
 
-    def _error(self, entry: StoredExpectation, message: str) -> str:
-        message = re.sub(r"^\(\w*duckdb\.\w+\) ", "", message.strip())
+    def _error(self, entry: StoredExpectation, raw: str) -> str:
+        message = re.sub(r"^\(\w*duckdb\.\w+\) ", "", raw.strip())
         if message.startswith("No provider found"):
             return "Great Expectations has no SQL form of this expectation."
+        if "duckdb.OutOfMemoryException" in raw:
+            return reason_for(MemoryError())
         is_query = any(key in entry.kwargs for key in QUERY_KEYS)
         if self._touches_masked(entry) or (is_query and not ERROR_WITHOUT_DATA.match(message)):
             name = ERROR_NAME.match(message)

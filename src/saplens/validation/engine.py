@@ -44,7 +44,13 @@ from saplens.engine.dataset import Dataset
 from saplens.engine.workspace import Workspace
 from saplens.errors import SaplensError
 from saplens.sql.quoting import identifier
-from saplens.validation.counted import CountedColumns, condition_of, is_stock, sql_type
+from saplens.validation.counted import (
+    CountedColumns,
+    condition_of,
+    is_stock,
+    sql_type,
+    unique_fields,
+)
 from saplens.validation.disclosure import EXAMPLES, RawResult, fields_named, query_of
 from saplens.validation.suites import StoredExpectation
 
@@ -236,8 +242,7 @@ def _unexpected_rows(expectation: Any, batch: Any) -> Select[Any]:
         get_sqlalchemy_selectable(engine.get_domain_records(wanted.metric_domain_kwargs))
     )
     if metric.endswith(".unique"):
-        names = getattr(expectation, "column_list", None) or [expectation.column]
-        key: list[ColumnClause[Any]] = [column(name) for name in names]
+        key: list[ColumnClause[Any]] = [column(name) for name in unique_fields(expectation)]
         repeated = func.count().over(partition_by=key) > 1
         if len(key) == 1:
             rows = rows.where(key[0].is_not(None))
