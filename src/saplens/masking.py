@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from hashlib import scrypt
 
 from saplens.results import ColumnProfile
 from saplens.sap import catalogue, personal_values
@@ -235,3 +236,8 @@ def _are_categories(column: ColumnProfile, words: Sequence[str]) -> bool:
         and max(map(len, words)) <= LONGEST_CATEGORY
         and full_names < max(5, 0.85 * len(words))
     )
+
+
+def slow_digest(condition: str, salt: str, cost: int = 2**14, size: int = 8) -> str:
+    """A filter may hold a masked value, and names and account numbers are easy to guess."""
+    return scrypt(condition.encode(), salt=salt.encode(), n=cost, r=8, p=1, dklen=size).hex()

@@ -106,15 +106,15 @@ def _structure_changes(old: TableProfile, new: TableProfile) -> Iterator[Change]
 def _is_retyped(old: ColumnProfile, new: ColumnProfile) -> bool:
     if old.definition is new.definition and old.kind is new.kind:
         return False
-    if not _is_documented(old) and not _is_documented(new):
+    if not _has_dictionary_type(old) and not _has_dictionary_type(new):
         # A text file's types are inferred, and a column without values passes for text.
         is_known = all(each.filled or each.kind is not Kind.TEXT for each in (old, new))
         is_comparable = bool(old.definition) == bool(new.definition)
         return is_known and is_comparable and old.kind is not new.kind
-    return _is_documented(old) and _is_documented(new) and _type(old) != _type(new)
+    return _has_dictionary_type(old) and _has_dictionary_type(new) and _type(old) != _type(new)
 
 
-def _is_documented(column: ColumnProfile) -> bool:
+def _has_dictionary_type(column: ColumnProfile) -> bool:
     return column.declared is not None and not column.declared.has_built_in_type
 
 

@@ -1,11 +1,11 @@
 """What the command and a scheduled run do with a model: store it, and score the open rows."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from saplens.errors import SaplensError
+from saplens.masking import slow_digest
 from saplens.models.model import Model, train_model
 from saplens.models.recipe import ModelEntry, Recipe
 from saplens.models.scoring import folders
@@ -102,9 +102,7 @@ def _choose_open_rows(scorer: Scorer, conditions: tuple[str, ...]) -> str:
 
 
 def _digest(entry: ModelEntry) -> str:
-    """A slow hash of the entry's filter, which may hold a masked value."""
-    text, salt = entry.train_where.encode(), entry.name.encode()
-    return hashlib.scrypt(text, salt=salt, n=2**14, r=8, p=1, dklen=8).hex() if text else ""
+    return slow_digest(entry.train_where, entry.name) if entry.train_where else ""
 
 
 def _is_current(path: Path, recipe: Recipe, entry_filter: str) -> bool:

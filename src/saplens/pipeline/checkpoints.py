@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
-from hashlib import scrypt, sha256
+from hashlib import sha256
 from pathlib import Path
 
 from saplens.checks import FUTURE_DATE
 from saplens.errors import SaplensError
+from saplens.masking import slow_digest
 from saplens.results import Run, TableProfile
 from saplens.session import Session
 from saplens.session.tables import profile_table
@@ -194,8 +195,7 @@ class _StoredTables:
 
 @cache
 def _slow_digest(condition: str) -> str:
-    """A filter may hold a masked value, and names and account numbers are easy to guess."""
-    return scrypt(condition.encode(), salt=b"basis", n=2**14, r=8, p=1).hex()
+    return slow_digest(condition, "basis", size=64)
 
 
 def _header_fingerprint(session: Session, table: str) -> str | None:

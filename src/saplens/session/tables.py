@@ -1,6 +1,5 @@
 """Profiling a session's tables, and putting their profiles together as a run."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +11,7 @@ from saplens.dictionary.tables import why_no_rows
 from saplens.engine.dataset import Dataset
 from saplens.errors import SaplensError, closest, reason_for
 from saplens.logs import log, timed
-from saplens.masking import names_field
+from saplens.masking import names_field, slow_digest
 from saplens.profiling.days import rows_per_day
 from saplens.results import Failure, Finding, Run, TableProfile
 from saplens.sap.definitions import find_name
@@ -78,9 +77,10 @@ def _shown(condition: str, named: Collection[str], table: TableProfile) -> str:
 
 
 def _digest(condition: str, shown: str) -> str:
-    """A masked filter gets a slow hash, because names and account numbers are easy to guess."""
-    cost = 2 if shown == condition else 2**14
-    return hashlib.scrypt(condition.encode(), salt=shown.encode(), n=cost, r=8, p=1, dklen=8).hex()
+    """Only a masked filter needs a slow one."""
+    if shown == condition:
+        return slow_digest(condition, shown, cost=2)
+    return slow_digest(condition, shown)
 
 
 def profile_each(
