@@ -245,8 +245,13 @@ def subtotals_by_unit(
     path: Sequence[JoinQuery], amount: ColumnProfile, unit: str, others: Sequence[str]
 ) -> Iterator[Subtotal]:
     """By the unit at the end of the path, and by `others`. An orphan's unit is null."""
-    first, units = path[0], units_by_key(path, unit)
-    keys = [pair.child for pair in first.join.pairs]
+    first, beside = path[0], [amount.field, *others]
+    is_direct = len(path) == 1 and not first.join.constants
+    if is_direct and (found := first.child.look_up(first.parent, first.pairs, [unit], beside)):
+        own = first.child.with_delivered(amount.field, [found[1], *others])
+        by = [own.rows.c[field] for field in (found[1], *others)]
+        return subtotals_in_sql(first.child, amount, own, by)
+    keys, units = [pair.child for pair in first.join.pairs], units_by_key(path, unit)
     own = first.child.with_delivered(amount.field, list(dict.fromkeys([*keys, *others])))
     joined = own.rows.outerjoin(units, first.on(first.child_keys(own.rows), units))
     by = [units.c.v0, *(own.rows.c[field] for field in others)]

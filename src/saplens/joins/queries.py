@@ -54,6 +54,7 @@ class JoinQuery:
 
     def __init__(self, join: Join, child: Dataset, parent: Dataset) -> None:
         self.join, self.child, self.parent = join, child, parent
+        self.pairs = [(pair.child, pair.parent) for pair in join.pairs]
         self.names = [f"k{position}" for position in range(len(join.pairs))]
         self.kinds = [
             (child.conversions[pair.child].kind, parent.conversions[pair.parent].kind)
@@ -62,9 +63,8 @@ class JoinQuery:
 
     def match(self) -> Match | None:
         """Quicker than any query, where the datasets can do it."""
-        pairs = [(pair.child, pair.parent) for pair in self.join.pairs]
-        is_plain = not self.join.constants and self.join.field in dict(pairs)
-        return self.child.match(self.parent, pairs) if is_plain else None
+        is_plain = not self.join.constants and self.join.field in dict(self.pairs)
+        return self.child.match(self.parent, self.pairs) if is_plain else None
 
     def child_keys(self, rows: FromClause) -> list[Expression]:
         """The key columns of a relation of the child, fit to compare with the parent's."""
