@@ -400,9 +400,9 @@ class LocalDataset(Dataset):
     def _for_queries(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         """Like `batches`. Text that arrives encoded stays so, as DuckDB then groups it faster."""
         stored = pa.schema([(field, self.stored_type(field)) for field in fields])
-        schema = None
+        kinds, schema = [self.conversions[field].kind for field in fields], None
         for batch in self.delivered(fields):
-            schema = schema or pa.schema(map(_encoded_like, stored, batch.schema.types))
+            schema = schema or pa.schema(map(_encoded_like, stored, batch.schema.types, kinds))
             columns = [
                 [_for_query(chunk, self.conversions[each.name], each.type) for chunk in rows.chunks]
                 for each, rows in zip(schema, batch.columns, strict=True)
@@ -504,15 +504,18 @@ class LocalDataset(Dataset):
         return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
 
 
-def _encoded_like(stored: pa.Field, delivered: pa.DataType) -> pa.Field:
-    is_encoded = stored.type == pa.string() and pa.types.is_dictionary(delivered)
-    return stored.with_type(ENCODED_TEXT) if is_encoded else stored
+def _encoded_like(stored: pa.Field, delivered: pa.DataType, kind: Kind) -> pa.Field:
+    """Dates are encoded in any case, as they are few and slow to convert."""
+    is_encoded = pa.types.is_dictionary(delivered) or kind is Kind.DATE
+    return stored.with_type(ENCODED_TEXT) if is_encoded and stored.type == pa.string() else stored
 
 
 def _for_query(chunk: pa.Array, conversion: Conversion, wanted: pa.DataType) -> pa.Array:
     """Stored values, with a space for a blank."""
     if wanted not in (pa.string(), ENCODED_TEXT):
         return conversion(chunk).cast(wanted)
+    is_plain = chunk.type == pa.string() or pa.types.is_temporal(chunk.type)
+    chunk = chunk.dictionary_encode() if wanted == ENCODED_TEXT and is_plain else chunk
     if wanted == ENCODED_TEXT and isinstance(chunk, pa.DictionaryArray):
         values = _for_query(chunk.dictionary, conversion, pa.string())
         if not values.null_count:  # Arrow cannot join dictionaries that hold a null

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -87,12 +88,7 @@ class Pipeline:
         with self.progress_bar(len(tables)) as progress:
             results = profile_each(session, tables, progress, partial(self._profile, checkpoints))
         run = self.step("joins", "Measuring joins", partial(_joined_run, session, results, started))
-        with timed("Comparing the newest days"):
-            run = with_newest_days(session, run)
-        if session.options.rules or built_in.any_fits(run.tables):
-            from saplens.rules.step import with_rules
-
-            run = self.step("rules", "Checking rules", partial(with_rules, session, run))
+        run = self._with_days_and_rules(session, run)
         if self.validate:
             validate = partial(self.validate, session, run)
             run = self.optional_step("validation", "Validation", validate) or run
@@ -132,6 +128,18 @@ class Pipeline:
                 raise
             self.failed_steps.append(f"{label} failed. {error}")
             return None
+
+    def _with_days_and_rules(self, session: Session, run: Run) -> Run:
+        """Each leaves cores idle, so they run side by side unless they would share a server."""
+        compare = timed("Comparing the newest days")(partial(with_newest_days, session, run))
+        if not session.options.rules and not built_in.any_fits(run.tables):
+            return compare()
+        with ThreadPoolExecutor(1) as background:
+            compared = None if session.is_remote else background.submit(compare)
+            run = run if compared else compare()
+            from saplens.rules.step import with_rules
+
+            return self.step("rules", "Checking rules", partial(with_rules, session, run, compared))
 
     def _profile(
         self, checkpoints: Checkpoints | None, session: Session, table: str

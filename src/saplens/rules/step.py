@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,8 +37,11 @@ class Judged(NamedTuple):
     examples: tuple[str, ...] = ()
 
 
-def with_rules(session: Session, run: Run) -> Run:
-    """Whatever rules added to a table in an earlier run is replaced."""
+def with_rules(session: Session, run: Run, amended: Future[Run] | None = None) -> Run:
+    """Whatever rules added to a table in an earlier run is replaced.
+
+    The results are added to `amended`, if another step is working on the run meanwhile.
+    """
     rules = load_rules(session.options.rules, run.tables)
     tables = RuleTables(session, run.tables, _looks_up(run.joins))
     runner = RuleRunner(session)
@@ -49,6 +53,7 @@ def with_rules(session: Session, run: Run) -> Run:
     for each in judged:
         if each.result.failed:
             found[each.result.table].append(Finding.of_result(each.result, each.examples))
+    run = amended.result() if amended else run
     return replace(
         run,
         tables=tuple(_with_findings(table, found[table.name]) for table in run.tables),
