@@ -53,6 +53,7 @@ FEW_ROWS = 100_000
 ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 HASH_BYTES = 8
 LEAST_CELL_BYTES = 4
+ROWS_PER_SLICE = 2**18
 MOST_TEXT_BYTES = 2**31 - 1  # in one Arrow array
 
 
@@ -293,7 +294,7 @@ class LocalDataset(Dataset):
             indices = list(range(len(fields)))  # Arrow reads a name such as .A as a path
             return len(stored.group_by(indices, use_threads=False).aggregate([])) < self.rows
         hashes, start = np.empty(self.rows, np.uint64), 0
-        for part in parallel_map(self._workspace.pool, row_hashes, self._for_queries(fields)):
+        for part in parallel_map(self._workspace.pool, row_hashes, self._slices(fields)):
             hashes[start : (start := start + len(part))] = part
         hashes.sort()
         return bool((hashes[1:] == hashes[:-1]).any())
@@ -390,12 +391,16 @@ class LocalDataset(Dataset):
         return name
 
     def _runs(self, fields: Sequence[str], room: int) -> Runs | None:
-        if (held := self.held(fields)) is None:
-            batches = self._for_queries(fields)
-        else:
-            starts = range(0, len(held) or 1, ROWS_PER_GROUP)
-            batches = (held.slice(start, ROWS_PER_GROUP) for start in starts)
-        return runs_of(batches, self.rows, room, self._workspace.pool)
+        self.held(fields)
+        return runs_of(self._slices(fields), self.rows, room, self._workspace.pool)
+
+    def _slices(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        """Like `_for_queries`, from memory if they are held, and short enough to share out."""
+        held = [self._held[field] for field in fields if field in self._held]
+        are_held = len(held) == len(fields)
+        for rows in [pa.table(held, list(fields))] if are_held else self._for_queries(fields):
+            for start in range(0, len(rows) or 1, ROWS_PER_SLICE):
+                yield rows.slice(start, ROWS_PER_SLICE)
 
     def _for_queries(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         """Like `batches`. Text that arrives encoded stays so, as DuckDB then groups it faster."""
@@ -520,6 +525,11 @@ def _for_query(chunk: pa.Array, conversion: Conversion, wanted: pa.DataType) -> 
         values = _for_query(chunk.dictionary, conversion, pa.string())
         if not values.null_count:  # Arrow cannot join dictionaries that hold a null
             return pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), values)
-    texts = conversion(chunk).cast(pa.string())
-    blank = pc.equal(texts, "")
+    if conversion.kind is Kind.TEXT and chunk.type == pa.string():  # only its blanks may differ
+        texts, lengths = chunk, pc.binary_length(chunk)
+        blank = pc.or_(pc.equal(lengths, 0), pc.ascii_is_space(texts))
+        blank = pc.and_(blank, pc.not_equal(texts, " ")) if blank.true_count else blank
+    else:
+        texts = conversion(chunk).cast(pa.string())
+        blank = pc.equal(texts, "")
     return (pc.if_else(blank, " ", texts) if blank.true_count else texts).cast(wanted)

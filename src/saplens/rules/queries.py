@@ -281,7 +281,8 @@ def counts_query(rules: Sequence[BoundRule], among: FromClause | None = None) ->
         flags.append(rows.code if lists_codes else _flag(incomplete))
         taking_part.append(verdicts.takes_part)
     chosen = select(*numbered(flags)).select_from(rows.rows)
-    chosen = chosen.where(or_(*taking_part) if differ else taking_part[0])
+    if first.rule.per or not differ:  # otherwise it would only repeat the flags' tests
+        chosen = chosen.where(or_(*taking_part) if differ else taking_part[0])
     columns = [
         *chosen.group_by(*[rows.code] if first.group_code else rows.columns(key)).subquery().c
     ]
