@@ -1,4 +1,3 @@
-import errno
 import re
 import tempfile
 from datetime import UTC, date, datetime, time
@@ -24,6 +23,7 @@ from saplens.reports.workbook import (
     Sheet,
     Sparkline,
     tables,
+    worksheets,
     write_sheets,
 )
 
@@ -184,18 +184,14 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
-def test_no_temporary_file_stays_and_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
-    def fail(**_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_workbook_needs_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert read_back(tmp_path / "a.xlsx", [1]) == [1]
 
-    (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    write_sheets(tmp_path / "a.xlsx", [one_column([1])])
-    monkeypatch.setattr(tempfile, "mkstemp", fail)
-    with pytest.raises(SaplensError, match=r"temporary folder: .*No space left.*Make room"):
-        write_sheets(tmp_path / "a.xlsx", [one_column([2])])
-    assert list(temporary.iterdir()) == []
-    assert openpyxl.load_workbook(tmp_path / "a.xlsx")["Data"]["A9"].value == 1
+
+def test_a_workbook_with_parts_that_may_pass_2_gb_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(worksheets, "HUGE", -1)
+    assert read_back(tmp_path / "a.xlsx", ["a", 1]) == ["a", 1]
 
 
 @pytest.mark.parametrize("marker", ["~$a.xlsx", ".~lock.a.xlsx#"])
@@ -236,19 +232,17 @@ def test_a_table_has_the_cells_that_xlsxwriter_writes_on_a_page(tmp_path_factory
     path = tmp_path_factory.getbasetemp() / "cells.xlsx"
     write_sheets(path, [Sheet("Table", "Title", columns, rows), page])
 
-    def cells(number, first_row):
-        xml = xml_of(path, f"worksheets/sheet{number}")
-        found = re.findall(r'<c r="([AB])(\d+)" s="(\d+)"( t="s")?><v>(.*?)</v>', xml)
+    def cells(name, first_row):
         return [
-            (column, int(row) - first_row, formats[int(style)], kind, value)
-            for column, row, style, kind, value in found
-            if int(row) >= first_row
+            (cell.column, cell.row - first_row, cell.number_format, repr(cell.value))
+            for row in book[name].iter_rows(first_row)
+            for cell in row
+            if cell.value is not None
         ]
 
-    styles = xml_of(path, "styles").partition("<cellXfs")[2]
-    formats = re.findall(r'<xf numFmtId="(\d+)"', styles)
-    assert len(cells(1, 9)) == sum(cell is not None for row in rows for cell in row)
-    assert cells(1, 9) == cells(2, 5)
+    book = openpyxl.load_workbook(path)
+    assert len(cells("Table", 9)) == sum(cell is not None for row in rows for cell in row)
+    assert cells("Table", 9) == cells("Page", 5)
 
 
 def test_a_chart_carries_its_points_for_viewers_that_do_not_recalculate(tmp_path):

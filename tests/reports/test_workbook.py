@@ -146,12 +146,13 @@ def with_lookups(path, wanted):
         )
         return row[1] + "".join(cells)
 
+    first_three = r'(<row r="(9|\d\d)"[^>]*>)(?:<c/>|<c [^>]*><v>\d+</v></c>){3}'
     edited = path.with_stem(f"{path.stem}-edited")
     with ZipFile(path) as source, ZipFile(edited, "w") as target:
         for name in source.namelist():
             xml = source.read(name).decode()
             if name == "xl/worksheets/sheet2.xml":
-                xml, count = re.subn(r'(<row r="(9|\d\d)"[^>]*>).*?(?=<c r="D)', formulas, xml)
+                xml, count = re.subn(first_three, formulas, xml)
                 assert count >= 6
             target.writestr(name, xml)
     return edited

@@ -22,7 +22,7 @@ from saplens.reports.html import write_html
 from saplens.reports.load_design import groups_sheet, load_design_sheet, months_sheet
 from saplens.reports.profile import ProfileReport, profile_report
 from saplens.reports.sheets import Report, Sheet
-from saplens.reports.workbook import write_report
+from saplens.reports.workbook import render as render_workbook
 from saplens.results import Run
 from saplens.rules.report import rules_sheet
 from saplens.store.runs import REPORT, WORKBOOK, RunStore, gc_paused
@@ -96,7 +96,8 @@ SHEETS: tuple[Callable[[OutputContext], Sheet | None], ...] = (
 
 
 def _write_workbook(run: Run, report: Report, path: Path) -> None:
-    mark_unedited(write_report(report, path))
+    path.write_bytes(render_workbook(report))
+    mark_unedited(path)
 
 
 def _write_diagram(run: Run, report: Report, path: Path) -> None:

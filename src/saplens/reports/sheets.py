@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum, auto
+from functools import cached_property
 from math import floor
-from typing import Literal
+from operator import itemgetter
+from types import NoneType
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,23 @@ class Sparkline:
 
 Cell = str | int | float | Decimal | date | time | datetime | Link | Sparkline | None
 Row = Sequence[Cell]
+# Equal values of one of these types look alike. Decimal("1.0") and Decimal("1.00") do not.
+LOOK_ALIKE = frozenset((str, int, float, date, NoneType))
+
+
+class Cells(list[Any]):
+    """One column's cells, with what every renderer asks about them."""
+
+    @cached_property
+    def types(self) -> set[type]:
+        return set(map(type, self))
+
+    @cached_property
+    def distinct(self) -> list[Any]:
+        """Without sparklines, and with one of 1 and 1.0."""
+        if Sparkline in self.types:
+            return Cells(each for each in self if not isinstance(each, Sparkline)).distinct
+        return list(dict.fromkeys(self))
 
 
 class Tone(Enum):
@@ -115,6 +135,10 @@ class Sheet:
     charts: Sequence[Chart] = ()
     lookup: LookupTable | None = None
     leads: bool = False  # comes right after the Overview
+
+    @cached_property
+    def by_column(self) -> list[Cells]:
+        return [Cells(map(itemgetter(index), self.rows)) for index in range(len(self.columns))]
 
     @property
     def holds_points(self) -> bool:

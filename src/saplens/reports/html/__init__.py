@@ -8,6 +8,7 @@ import gzip
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -60,7 +61,7 @@ def render(report: "ProfileReport") -> bytes:
     )
     template = _templates().get_template("report.html")
     page = template.render(
-        report=report,
+        report=replace(report, sheets=(), history=()),  # Jinja would keep them alive, in a cycle
         summary=report.assessment,
         tables_by_tone=Counter(table.tone.name.lower() for table in report.assessment.tables),
         style=style,

@@ -1,13 +1,11 @@
 """A report's sheets as JSON for the page's script, with no digit lost on the way."""
 
-from collections.abc import Sequence
 from decimal import Decimal
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json  # five times as fast as json, on millions of cells
 
-from saplens.reports.sheets import Cell, Column, Link, Page, Row, Section, Sheet, Sparkline
+from saplens.reports.sheets import Cell, Cells, Column, Link, Page, Section, Sheet, Sparkline
 
 if TYPE_CHECKING:
     from saplens.reports.profile import ProfileReport
@@ -36,15 +34,15 @@ def _sheet(sheet: Sheet | Page) -> dict[str, Any]:
         vars(chart) | {"rows": (chart.rows and (chart.rows.start, chart.rows.stop)) or None}
         for chart in sheet.charts
     ]
-    return heading | _table(sheet.columns, sheet.rows) | {"charts": charts, "leads": sheet.leads}
+    return heading | _table(sheet) | {"charts": charts, "leads": sheet.leads}
 
 
 def _section(section: Section) -> dict[str, Any]:
     heading = {"title": section.title, "headers": section.headers}
-    return heading | _table(section.columns, section.rows)
+    return heading | _table(Sheet("", "", section.columns, section.rows))
 
 
-def _table(columns: Sequence[Column], rows: Sequence[Row]) -> dict[str, Any]:
+def _table(sheet: Sheet) -> dict[str, Any]:
     """Column by column, which compresses far better."""
     shown = [
         {
@@ -52,18 +50,18 @@ def _table(columns: Sequence[Column], rows: Sequence[Row]) -> dict[str, Any]:
             **{name: getattr(column, name) for name in ("align", "bar", "editable")},
             "tone": column.tone and column.tone.name.lower(),
             "tones": {text: tone.name.lower() for text, tone in column.tones.items()},
-            "cells": _cells(list(map(itemgetter(index), rows))),
+            "cells": _cells(cells),
         }
-        for index, column in enumerate(columns)
+        for column, cells in zip(sheet.columns, sheet.by_column, strict=True)
         if not column.hidden
     ]
-    return {"size": len(rows), "columns": shown}
+    return {"size": len(sheet.rows), "columns": shown}
 
 
-def _cells(cells: list[Any]) -> list[Any]:
-    """Most columns need no change, which is found out without a loop in Python."""
-    types = set(map(type, cells))
-    if Decimal not in types and not (int in types and any(map(_needs_text, set(cells)))):
+def _cells(cells: Cells) -> list[Any]:
+    """Most columns need no change, which their types and distinct values show."""
+    types = cells.types
+    if Decimal not in types and not (int in types and any(map(_needs_text, cells.distinct))):
         return cells
     return [{"exact": format(Decimal(c), "f")} if _needs_text(c) else c for c in cells]
 

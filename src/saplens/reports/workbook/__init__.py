@@ -6,10 +6,8 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.workbook import Workbook
 
-from saplens.engine.workspace import Workspace
 from saplens.errors import SaplensError
 from saplens.reports.files import replacing
 from saplens.reports.profile import profile_report
@@ -91,23 +89,17 @@ def write_sheets(path: str | Path, sheets: Sequence[Sheet | Page]) -> Path:
 
 def render(report: Report) -> bytes:
     """The workbook's content. A table with more rows than Excel allows takes further sheets."""
-    try:
-        # XlsxWriter's temporary files; in memory they would take ten times the workbook's size.
-        with Workspace() as workspace:
-            book = QuickWorkbook(content := BytesIO(), {"tmpdir": workspace.folder})
-            book.set_properties({"title": report.title, "comments": "Written by saplens"})
-            _add_sheets(book, report)
-            book.close()
-    except (FileCreateError, OSError) as error:
-        raise SaplensError(
-            f"Cannot build the workbook in the temporary folder: {error}."
-            " Make room there, or set TMPDIR to another folder."
-        ) from None
+    book = QuickWorkbook(content := BytesIO(), {"in_memory": True})
+    book.set_properties({"title": report.title, "comments": "Written by saplens"})
+    _add_sheets(book, report)
+    book.close()
     return content.getvalue()
 
 
 def _add_sheets(book: Workbook, report: Report) -> None:
-    warned = (replace(s, warning=f"{report.warning} {s.warning}".strip()) for s in report.sheets)
+    warned = report.sheets
+    if report.warning:
+        warned = [replace(s, warning=f"{report.warning} {s.warning}".strip()) for s in warned]
     parts = [part for sheet in warned for part in _within_limits(sheet)]
     names = tab_names([part.name for part in parts])
     first_tabs = {part.name: name for part, name in reversed([*zip(parts, names, strict=True)])}

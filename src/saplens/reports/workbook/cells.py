@@ -45,7 +45,7 @@ def excel_value(value: ExcelValue) -> tuple[ExcelValue, str]:
         if not math.isfinite(value):
             return str(value), ""
         return value, "#,##0.00" if value == 0 or 0.1 <= abs(value) < 1e13 else "General"
-    if isinstance(value, date | time):
+    if isinstance(value, (date, time)):
         return _date_or_time(value)
     return _exact_number(value if isinstance(value, Decimal) else int(value))
 
@@ -113,6 +113,8 @@ class CellWriter:
         return self._formats[number_format]
 
     def formatted(self, value: Cell) -> FormattedValue:
+        if isinstance(value, str):
+            return _text(value), self.format()
         if value is None:
             return None, None
         if isinstance(value, Link):

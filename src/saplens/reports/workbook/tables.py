@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import zip_longest
-from operator import itemgetter
-from types import NoneType
-from typing import Self
 
 from xlsxwriter.utility import (
     quote_sheetname,
@@ -17,7 +14,7 @@ from xlsxwriter.utility import (
     xl_rowcol_to_cell,
 )
 
-from saplens.reports.sheets import Cell, Column, Link, LookupTable, Sheet, Sparkline
+from saplens.reports.sheets import Cells, Column, Link, LookupTable, Sheet, Sparkline
 from saplens.reports.workbook import layout, theme
 from saplens.reports.workbook.cells import CellWriter, displayed_text
 from saplens.reports.workbook.charts import (
@@ -39,34 +36,20 @@ WIDEST_WRAPPED = 70
 MOST_SPARKLINE_ROWS = 3_000
 
 
-@dataclass(frozen=True)
-class _Values:
-    """One column of a sheet's rows."""
-
-    cells: list[Cell]
-    types: set[type]
-
-    @classmethod
-    def of(cls, content: Sheet, index: int) -> Self:
-        cells = list(map(itemgetter(index), content.rows))
-        return cls(cells, set(map(type, cells)))
-
-    @property
-    def draws_sparklines(self) -> bool:
-        return Sparkline in self.types and len(self.cells) <= MOST_SPARKLINE_ROWS
+def _draws_sparklines(cells: Cells) -> bool:
+    return Sparkline in cells.types and len(cells) <= MOST_SPARKLINE_ROWS
 
 
 def write_table(tab: Tab, content: Sheet) -> None:
-    sheet, count = tab.sheet, len(content.columns)
+    sheet, count, columns = tab.sheet, len(content.columns), content.by_column
     if lookup := content.lookup:
         content = replace(content, note=f"{content.note} {_lookup_note(lookup)}".strip())
         tab.book.define_name(lookup.name, f"={lookup_range(content, sheet.name)}")
     sheet.set_default_row(ROW_HEIGHT)
-    columns = [_Values.of(content, index) for index in range(count)]
     widths = [_write_column(tab, content, index, values) for index, values in enumerate(columns)]
     layout.write_heading(tab, content, widths)
     _write_groups(tab, content.columns)
-    _fit_heights(tab, content, widths)
+    _fit_heights(tab, content, columns, widths)
     _draw_lines(tab, content)
     end = count + _draw_sparklines(tab, content, columns)
     sheet.autofilter(HEADER, 0, HEADER + len(content.rows), end - 1)
@@ -100,15 +83,20 @@ def _rows_of(content: Sheet) -> range:
     return range(HEADER + 1, HEADER + 1 + len(content.rows))
 
 
-def _fit_heights(tab: Tab, content: Sheet, widths: Sequence[float]) -> None:
-    columns = list(zip(content.columns, widths, strict=True))
-    headers = [(column.header, width - 2) for column, width in columns if width]
+def _fit_heights(tab: Tab, content: Sheet, body: Sequence[Cells], widths: Sequence[float]) -> None:
+    shown = [each for each in zip(content.columns, body, widths, strict=True) if each[2]]
+    headers = [(column.header, width - 2) for column, _, width in shown]
     tab.sheet.set_row(HEADER, layout.row_height(headers) + 10)  # for the filter buttons
-    wrapped = [(i, width - 2) for i, (column, width) in enumerate(columns) if column.wrap and width]
-    row_height = cache(layout.row_height)
-    for position, row in enumerate(content.rows if wrapped else ()):
-        texts = tuple((displayed_text(row[index]), width) for index, width in wrapped)
-        tab.sheet.body_heights[position] = row_height(texts)
+    wrapped = [
+        map(cache(partial(_height, width - 2)), map(displayed_text, cells))
+        for column, cells, width in shown
+        if column.wrap and any(cells)
+    ]
+    tab.sheet.body_heights = list(map(max, zip(*wrapped, strict=True)))
+
+
+def _height(width: float, text: str) -> float:
+    return layout.row_height([(text, width)])
 
 
 def _draw_lines(tab: Tab, content: Sheet) -> None:
@@ -124,14 +112,14 @@ def _draw_lines(tab: Tab, content: Sheet) -> None:
             tab.sheet.conditional_format(rows[0], index, rows[-1], index, rule)
 
 
-def _write_column(tab: Tab, content: Sheet, index: int, values: _Values) -> float:
+def _write_column(tab: Tab, content: Sheet, index: int, values: Cells) -> float:
     """Writes a column from its header down, and returns its width."""
     sheet, column = tab.sheet, content.columns[index]
     align = layout.alignment(column, values.types)
     before_bar = any(each.bar for each in content.columns[index + 1 : index + 2])
     margin = {"indent": 1} if align == "right" and before_bar else {}
     writer = tab.writer.with_style(**layout.column_style(column, align) | margin)
-    body = _Values([None] * len(values.cells), {NoneType}) if values.draws_sparklines else values
+    body = Cells([None] * len(values)) if _draws_sparklines(values) else values
     _write_body(tab, content, index, body, writer)
 
     header = tab.writer.with_style(**layout.column_style(Column(""), align) | margin | theme.HEADER)
@@ -143,22 +131,19 @@ def _write_column(tab: Tab, content: Sheet, index: int, values: _Values) -> floa
     return 0 if column.hidden else width
 
 
-def _write_body(tab: Tab, content: Sheet, index: int, values: _Values, writer: CellWriter) -> None:
+def _write_body(tab: Tab, content: Sheet, index: int, values: Cells, writer: CellWriter) -> None:
     blank = None, writer.format() if content.columns[index].editable else None
-    tab.sheet.add_to_body(index, values.cells, values.types, writer.formatted, blank)
+    tab.sheet.add_to_body(index, values, writer.formatted, blank)
     # XlsxWriter makes charts and links only from cells that it has written itself.
-    every_row = range(len(values.cells))
+    every_row = range(len(values))
     charted = [chart.rows or every_row for chart in content.charts]
     for position in every_row if Link in values.types else set().union(*charted):
-        writer.write(tab.sheet, HEADER + 1 + position, index, values.cells[position])
+        writer.write(tab.sheet, HEADER + 1 + position, index, values[position])
 
 
-def _fitted_width(column: Column, values: _Values) -> float:
+def _fitted_width(column: Column, values: Cells) -> float:
     """Long texts are cut off on screen, but a number that is too wide would show as ####."""
-    cells = values.cells
-    if Sparkline in values.types:
-        cells = [cell for cell in cells if not isinstance(cell, Sparkline)]
-    distinct = set(cells)
+    distinct = values.distinct
     longest = max((len(cell) for cell in distinct if isinstance(cell, str)), default=0)
     figure = max((len(displayed_text(c)) for c in distinct if not isinstance(c, str)), default=0)
     if column.format:
@@ -184,7 +169,7 @@ def _write_groups(tab: Tab, columns: Sequence[Column]) -> None:
             (later if index else first).write(tab.sheet, HEADER - 1, index, column.group)
 
 
-def _draw_sparklines(tab: Tab, content: Sheet, columns: Sequence[_Values]) -> int:
+def _draw_sparklines(tab: Tab, content: Sheet, columns: Sequence[Cells]) -> int:
     """Returns how many hidden columns hold their numbers.
 
     The numbers stand in the sparkline's own row, inside the filter, and every row has a sparkline
@@ -193,12 +178,12 @@ def _draw_sparklines(tab: Tab, content: Sheet, columns: Sequence[_Values]) -> in
     sheet, start = tab.sheet, len(content.columns)
     rows = _rows_of(content)
     for index, values in enumerate(columns):
-        if not values.draws_sparklines:
+        if not _draws_sparklines(values):
             continue
-        heights = [cell.heights if isinstance(cell, Sparkline) else () for cell in values.cells]
+        heights = [cell.heights if isinstance(cell, Sparkline) else () for cell in values]
         end = start + 1 + max(map(len, heights))  # an empty first bar makes a margin
         for number, bars in enumerate(zip_longest(*map(_scaled, heights)), start + 1):
-            sheet.add_to_body(number, bars, {float, NoneType}, lambda bar: (bar, None))
+            sheet.add_to_body(number, Cells(bars), lambda bar: (bar, None))
         for number in range(start, end):
             sheet.write_string(HEADER, number, f"{content.columns[index].header} {number - start}")
         sheet.set_column(start, end - 1, 6, None, {"hidden": True})
