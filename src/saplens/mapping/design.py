@@ -38,6 +38,7 @@ INITIAL_TO_NULL = (
     ConversionRule.PACKED_TIMESTAMP,
 )
 TIMESTAMP_PLACES = 6
+UNDECIDED = Decision("", "")
 
 
 class Usage(StrEnum):
@@ -129,7 +130,7 @@ def _why_needed(column: ColumnProfile, joined: Mapping[str, str]) -> str:
         "*"
     ):
         return f"it joins {other}"
-    for event, fields in catalogue.lists()["events"].items():
+    for event, fields in catalogue.lists()["events"].items() if meaning.sap_field else ():
         if meaning.sap_field in fields.split():
             return f"it is filled once {event}"
     return KEPT_IF_FILLED.get(meaning.category, "") if column.filled else ""
@@ -147,8 +148,7 @@ def _why_unproven(
     return ""
 
 
-@dataclass(frozen=True, slots=True)
-class ColumnDesign:
+class ColumnDesign(NamedTuple):
     profile: ColumnProfile
     assessment: Assessment
     decided: Decision
@@ -166,6 +166,8 @@ class ColumnDesign:
 
     @property
     def attention(self) -> str:
+        if not self.decided.unapplied:
+            return self.name_clash
         return "\n".join(filter(None, (*map(str, self.decided.unapplied), self.name_clash)))
 
     @property
@@ -305,8 +307,7 @@ def _columns(
     joined: Mapping[str, str],
     shared: Mapping[str, str],
 ) -> tuple[ColumnDesign, ...]:
-    keys = [(table.name, column.field) for column in table.columns]
-    decided = {key[1]: decisions.get(key) or Decision(*key) for key in keys}
+    decided = {c.field: decisions.get((table.name, c.field), UNDECIDED) for c in table.columns}
     dropped = {field for field, each in decided.items() if each.decision == DROP}
     targets = {column.field: _target(table, column, joins) for column in table.columns}
     unshifted = {

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
 from itertools import chain, count
+from typing import NamedTuple
 
 from saplens.joins.currency import UnitSource
 from saplens.mapping.decisions import LONGEST_NAME
@@ -70,8 +70,7 @@ class ConversionRule(StrEnum):
     STORED_AMOUNT = "not shifted, as its currency was not found"
 
 
-@dataclass(frozen=True, slots=True)
-class TargetType:
+class TargetType(NamedTuple):
     base: BaseType
     rule: ConversionRule = ConversionRule.NONE
     length: int = 0  # characters or digits; 0 for no limit
@@ -104,7 +103,7 @@ BY_KIND = {
 
 def target_of(column: ColumnProfile, currency: UnitSource | None = None) -> TargetType:
     """The declared type, widened where the profile found values that exceed it."""
-    if Conversion(column.kind, column.declared).inverts:
+    if column.kind is Kind.DATE and Conversion(column.kind, column.declared).inverts:
         return TargetType(BaseType.DATE, ConversionRule.INVERTED_DATE)
     if column.kind in BY_KIND:
         return BY_KIND[column.kind]
@@ -135,9 +134,9 @@ def amount_target(column: ColumnProfile, currency: UnitSource | None, form: str)
     if target.base is not BaseType.DECIMAL or form == "stored":
         return target
     if form == "displayed":
-        return replace(target, rule=ConversionRule.DISPLAYED_AMOUNT, currency=currency, form=form)
+        return target._replace(rule=ConversionRule.DISPLAYED_AMOUNT, currency=currency, form=form)
     if currency or (column.declared and column.declared.has_built_in_type):
-        return replace(target, rule=ConversionRule.UNKNOWN_AMOUNT, form=form)
+        return target._replace(rule=ConversionRule.UNKNOWN_AMOUNT, form=form)
     return target
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from warnings import catch_warnings
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -19,10 +19,10 @@ from saplens.mapping.decisions import (
     KEEP,
     REVIEW_CELLS,
     VALUE_CELLS,
-    Decision,
     Edit,
     EditableCell,
     Key,
+    Unapplied,
     key_of,
     normalise_text,
 )
@@ -100,14 +100,18 @@ class Baseline(NamedTuple):
     def key(self) -> Key:
         return key_of(self.table, self.field, self.finding)
 
-    @classmethod
-    def of(cls, decision: Decision, target_name: str, proposal: str) -> Self:
-        decided = list(map(fingerprint, decision.values))
-        unapplied = [fingerprint(str(each)) for each in decision.unapplied]
-        return cls(decision.table, decision.field, target_name, decided, unapplied, proposal)
 
-    def __str__(self) -> str:
-        return COMPACT.encode([FORMAT, *self[:-1]])
+def _written_with(column: ColumnDesign) -> str:
+    """A `Baseline` as JSON. Its end is alike in most rows."""
+    names = ",".join(map(COMPACT.encode, (column.profile.table, column.field, column.name)))
+    end = _fingerprints(column.decided.values, column.decided.unapplied, column.assessment.proposal)
+    return f"[{FORMAT},{names},{end}]"
+
+
+@lru_cache
+def _fingerprints(decided: Sequence[str], unapplied: Sequence[Unapplied], proposal: str) -> str:
+    marks = ([fingerprint(str(each)) for each in texts] for texts in (decided, unapplied))
+    return ",".join(map(COMPACT.encode, (*marks, proposal)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -325,13 +329,7 @@ def mapping_sheet(tables: Sequence[TableDesign], warning: str = "") -> Sheet:
         SHEET,
         "What to keep, and under which name",
         COLUMNS,
-        [
-            (
-                *visible_cells(each),
-                str(Baseline.of(each.decided, each.name, each.assessment.proposal)),
-            )
-            for each in columns
-        ],
+        [(*visible_cells(each), _written_with(each)) for each in columns],
         note="Edit Decision, Target Name and Comment, and save. The next run picks your edits up;"
         " for a copy saved elsewhere, run saplens mapping import FILE.",
         warning=warning,

@@ -13,6 +13,8 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from saplens.checks import FUTURE_DATE
 from saplens.errors import SaplensError
 from saplens.masking import slow_digest
@@ -68,14 +70,13 @@ class Journal:
         done = list(_read(earlier)) if earlier else []
         heading = json.dumps({"source": self._source, "tables": sorted(self._tables)})
         with explaining_full_disk(self._path.parents[1]):
-            self._path.write_text(heading + "".join(map(_line, done)), encoding="ascii")
+            self._path.write_bytes(heading.encode() + b"".join(map(_line, done)))
         return done
 
     def add(self, table: TableProfile) -> None:
-        line = _line(table)
         # On a full disk the table is just profiled again, and saving the run reports the error.
-        with self._lock, suppress(OSError), self._path.open("a", encoding="ascii") as file:
-            file.write(line)
+        with self._lock, suppress(OSError, ValueError), self._path.open("ab") as file:
+            file.write(_line(table))
 
     def finish(self, keep: bool) -> None:
         """Remove the journals that the stored run makes obsolete, and unless `keep`, its own."""
@@ -106,9 +107,9 @@ def open_journal(out: Path, source: str, tables: Iterable[str]) -> Iterator[Jour
         yield Journal(path, source, tables)
 
 
-def _line(table: TableProfile) -> str:
+def _line(table: TableProfile) -> bytes:
     """The line break comes first, so that a line cut off by a full disk spoils no other."""
-    return "\n" + json.dumps(PROFILE.write(table))
+    return b"\n" + to_json(table)
 
 
 def _read(path: Path) -> Iterator[TableProfile]:
@@ -172,14 +173,14 @@ class _StoredTables:
     def __init__(self, store: RunStore, runs: int) -> None:
         self._ids = store.ids()[::-1][:runs]
         self._store = store
-        self._bases = cache(self._read_bases)
+        self._bases: dict[str, dict[str, int]] = {}
         self.loaded: dict[str, Run] = {}
         self._lock = threading.Lock()
 
     def find(self, basis: str) -> TableProfile | None:
         for run_id in self._ids:
             with self._lock, suppress(SaplensError):  # a run that cannot be read is skipped
-                if (place := self._bases(run_id).get(basis)) is not None:
+                if (place := self._places(run_id).get(basis)) is not None:
                     if run_id not in self.loaded:
                         self.loaded[run_id] = self._store.load(run_id)
                     table = self.loaded[run_id].tables[place]
@@ -188,9 +189,11 @@ class _StoredTables:
                     return replace(table, reused=f"Reused from run {run_id}: no file has changed.")
         return None
 
-    def _read_bases(self, run_id: str) -> dict[str, int]:
-        bases = self._store.read(run_id, "tables", ["basis"]).to_pydict().get("basis", ())
-        return {basis: place for place, basis in enumerate(bases)}
+    def _places(self, run_id: str) -> dict[str, int]:
+        if run_id not in self._bases:
+            bases = self._store.read(run_id, "tables", ["basis"]).to_pydict().get("basis", ())
+            self._bases[run_id] = {basis: place for place, basis in enumerate(bases)}
+        return self._bases[run_id]
 
 
 @cache

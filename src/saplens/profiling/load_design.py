@@ -73,7 +73,8 @@ def rows_per_month(column: ColumnProfile) -> Iterator[tuple[str, int]]:
 
 def role_of(column: ColumnProfile) -> Role | None:
     """Only a date can say when: ZZ_BUDAT_ZONE holds a time zone, whatever its name suggests."""
-    role = ROLES.get(column.meaning.category)
+    if not (role := ROLES.get(column.meaning.category)):
+        return None
     is_packed = column.kind is Kind.NUMBER and column.meaning.is_certain  # in an older run
     is_unused = not column.filled and not column.declared
     is_date = column.kind in DATED or column.inferred_type == DATE or is_packed or is_unused

@@ -3,10 +3,12 @@
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
 from itertools import islice
 from operator import attrgetter
+from typing import NamedTuple
 
 from saplens.checks import Severity
 from saplens.reports.files import cell_text
@@ -29,31 +31,23 @@ BARS = 20
 HIDDEN_TONE = {HIDDEN: Tone.MUTED}
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     """A column of the sheet, and how to get its cell from a profile."""
 
     column: Column
     of: Callable[[ColumnProfile], Cell]
-
-
-def _nested(path: str) -> Callable[[ColumnProfile], Cell]:
-    """A figure such as numbers.mean, from a part that not every column has."""
-    part, name = path.split(".")
-    return lambda column: getattr(getattr(column, part), name, None)
+    part: str = ""  # such as "numbers": a column without that part has no such figure
 
 
 def _typed(path: str) -> Callable[[ColumnProfile], Cell]:
-    part, name = path.split(".")
-    return lambda column: column.typed(getattr(getattr(column, part), name, None))
+    stored = attrgetter(path)
+    return lambda column: column.typed(stored(column))
 
 
 def _quantile(name: str) -> Callable[[ColumnProfile], Cell]:
     """Shown like the mean, not with every decimal place that interpolation has added."""
 
     def of(column: ColumnProfile) -> Cell:
-        if not column.numbers:
-            return None
         stored = getattr(column.numbers, name)
         return float(stored) if len(stored) <= sys.float_info.dig else column.typed(stored)
 
@@ -118,8 +112,8 @@ def _remark(column: ColumnProfile) -> str | None:
     return "; ".join(remark for remark in remarks if remark) or None
 
 
-def _group(name: str, *figures: Figure) -> tuple[Figure, ...]:
-    return tuple(Figure(replace(each.column, group=name), each.of) for each in figures)
+def _group(name: str, *figures: Figure, part: str = "") -> tuple[Figure, ...]:
+    return tuple(Figure(replace(each.column, group=name), each.of, part) for each in figures)
 
 
 AT_A_GLANCE = (
@@ -198,38 +192,45 @@ IN_DETAIL = (
         ),
         Figure(
             Column("Mean", "Zeros count, here and in the figures beside it."),
-            _nested("numbers.mean"),
+            attrgetter("numbers.mean"),
         ),
         Figure(
-            Column("Standard Deviation", "Of a sample: divided by n − 1."), _nested("numbers.std")
+            Column("Standard Deviation", "Of a sample: divided by n − 1."),
+            attrgetter("numbers.std"),
         ),
         Figure(Column("5th Percentile"), _quantile("p05")),
         Figure(Column("Lower Quartile"), _quantile("q1")),
         Figure(Column("Median"), _quantile("median")),
         Figure(Column("Upper Quartile"), _quantile("q3")),
         Figure(Column("95th Percentile"), _quantile("p95")),
-        Figure(Column("Skew", "Above 0, a tail of high values.", DECIMAL), _nested("numbers.skew")),
+        Figure(
+            Column("Skew", "Above 0, a tail of high values.", DECIMAL), attrgetter("numbers.skew")
+        ),
         Figure(
             Column("Kurtosis", "The higher, the more extreme values.", DECIMAL),
-            _nested("numbers.kurtosis"),
+            attrgetter("numbers.kurtosis"),
         ),
         Figure(
             Column("Outliers", "Rows over 1.5 interquartile ranges beyond the quartiles."),
-            _nested("numbers.outliers"),
+            attrgetter("numbers.outliers"),
         ),
+        part="numbers",
     ),
     *_group(
         "Dates",
         Figure(Column("Latest Date", "The latest other than 9999-12-31."), _typed("dates.latest")),
-        Figure(Column("Open Ended", "Rows dated 9999-12-31."), _nested("dates.open_ended")),
+        Figure(Column("Open Ended", "Rows dated 9999-12-31."), attrgetter("dates.open_ended")),
+        part="dates",
     ),
     *_group(
         "Length",
         Figure(
-            Column("Shortest", "In characters, of the filled values."), _nested("lengths.shortest")
+            Column("Shortest", "In characters, of the filled values."),
+            attrgetter("lengths.shortest"),
         ),
-        Figure(Column("Longest"), _nested("lengths.longest")),
-        Figure(Column("Mean Length", format=NumberStyle(1)), _nested("lengths.mean")),
+        Figure(Column("Longest"), attrgetter("lengths.longest")),
+        Figure(Column("Mean Length", format=NumberStyle(1)), attrgetter("lengths.mean")),
+        part="lengths",
     ),
     *_group(
         "Type",
@@ -282,11 +283,24 @@ def column_profile_sheet(run: Run) -> Sheet:
         *(figure.column for figure in IN_DETAIL),
     )
     profiles = run.columns
+
+    @cache
+    def having(part: str) -> list[tuple[int, ColumnProfile]]:
+        return [each for each in enumerate(profiles) if getattr(each[1], part) is not None]
+
+    def cells_of(figure: Figure) -> Iterable[Cell]:
+        if not figure.part:
+            return map(figure.of, profiles)
+        cells: list[Cell] = [None] * len(profiles)
+        for place, each in having(figure.part):
+            cells[place] = figure.of(each)
+        return cells
+
     cells = (
         *zip(*(lookup_cells(each.definition) for each in profiles), strict=True),
-        *(map(figure.of, profiles) for figure in AT_A_GLANCE),
+        *map(cells_of, AT_A_GLANCE),
         (serious.get((each.table, each.field)) for each in profiles),
-        *(map(figure.of, profiles) for figure in IN_DETAIL),
+        *map(cells_of, IN_DETAIL),
     )
     rows = list(zip(*cells, strict=True))
     note = "SAP writes a blank or zeros where other systems write NULL. Filled leaves out both."

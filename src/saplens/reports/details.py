@@ -34,8 +34,9 @@ def _where(column: ColumnProfile) -> Row:
 
 def _rows_each(lengths: Sequence[int], most: int) -> int:
     """The largest limit per column that keeps a sheet within its budget."""
+    columns = Counter(lengths).items()
     limits = range(most, AT_LEAST, -1)
-    fitting = (n for n in limits if sum(min(n, length) for length in lengths) <= ROW_BUDGET)
+    fitting = (n for n in limits if sum(min(n, size) * k for size, k in columns) <= ROW_BUDGET)
     return next(fitting, AT_LEAST)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate
 
 from saplens.checks import Severity
@@ -89,11 +90,16 @@ def _with_every_column(table: TableProfile) -> TableDefinition:
     """Columns that the dictionary lacks get blank entries, so that every lookup finds a row."""
     known = table.definition or TableDefinition(table.name)
     unknown = [
-        column.definition or FieldDefinition(column.field, datatype="")
+        column.definition or _undefined(column.field)
         for column in table.columns
         if not known.field(column.field)
     ]
     return replace(known, name=table.name, fields=(*known.fields, *unknown))
+
+
+@lru_cache(10_000)
+def _undefined(field: str) -> FieldDefinition:
+    return FieldDefinition(field, datatype="")
 
 
 def _sample_warning(run: Run) -> str:

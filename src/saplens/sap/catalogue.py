@@ -181,6 +181,7 @@ def listed(name: str) -> frozenset[str]:
     return frozenset(lists()[name].split())
 
 
+@cache
 def lists() -> dict[str, Any]:
     return _toml(DATA / "lists.toml")
 

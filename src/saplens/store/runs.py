@@ -65,10 +65,15 @@ class RunStore:
             raise SaplensError(f"{target} exists already, and a stored run is never replaced.")
         with explaining_full_disk(self.out), staged_folder(target, self.out) as folder:
             parts = {name: getattr(run, name) for name in PARTS}
-            for name, records in parts.items():
-                pq.write_table(_table(run, name, records), folder / f"{name}.parquet")
-            if write_extras:
-                write_extras(folder)
+            with ThreadPoolExecutor(1) as writer:  # Arrow encodes while Python makes the extras
+                written = [
+                    writer.submit(pq.write_table, _table(run, n, records), folder / f"{n}.parquet")
+                    for n, records in parts.items()
+                ]
+                if write_extras:
+                    write_extras(folder)
+            for each in written:
+                each.result()
             manifest = {
                 "format": FORMAT,
                 "version": __version__,
