@@ -473,3 +473,14 @@ def test_an_odd_cell_does_not_hide_the_separator(tmp_path, cell):
     (tmp_path / "T.csv").write_text(f'Title\nA;B\n1;{cell}\n2;"b;c"\n')
     columns = saplens.profile(tmp_path, unmask="B").columns
     assert list(columns["max_length"].fillna(0)) == [0, len(cell)]
+
+
+def test_decimal_commas_in_every_line_are_not_the_separator(save):
+    found = read(save("1,5\t2,5\n3,5\t4,5\n5,5\t6,5\n"), None)
+    assert list(found.columns.values()) == [[1.5, 3.5, 5.5], [2.5, 4.5, 6.5]]
+
+
+@pytest.mark.parametrize("cell", [" 2 000.50", "2 000.50\u00a0", "\u202f2 000.50", "2 000.50\t"])
+def test_padding_of_any_one_value_is_ignored(save, cell):
+    found = read(save(f"MANDT;BUZEI;DMBTR\n100;001;\n100;002;1 000.50\n100;003;{cell}\n"))
+    assert found.columns["DMBTR"] == [0, 1000.5, 2000.5]
