@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import saplens
+from saplens.drift.scorecard import with_scores
 from saplens.pipeline import secrets
 from saplens.settings import today
+from saplens.store.runs import RunStore, new_run_id
 from tests.connectors.databases.places import placed
 from tests.drift.helpers import overwrite
 from tests.drift.ledger import LAST_DAY, on, order_items, spoiled, until
@@ -145,6 +147,17 @@ def test_a_feed_is_stale_after_a_working_day_but_not_after_a_sunday(small):
     [change] = saplens.diff(sunday, monday).changes
     assert (change.kind, change.severity) == ("stale_feed", "error")
     assert "The newest were created on 2025-06-21" in change.message
+
+
+def test_a_feed_is_not_stale_within_minutes_unless_older_runs_have_watched_it(small, tmp_path):
+    run = with_scores(morning_after(date(2025, 6, 21), until(small[0], date(2025, 6, 21))))
+    midnight = datetime(2025, 6, 25, tzinfo=UTC)
+    times = (midnight + timedelta(minutes=n) for n in (-120, -2, 2, 6))
+    older, late, early, again = (replace(run, id=new_run_id(t), started=t) for t in times)
+    assert news(late, early) == news(early, again) == {}
+    for stored, expected in ((late, []), (older, ["stale_feed"])):
+        RunStore(tmp_path).save(stored)
+        assert [c.kind for c in saplens.diff(after=early, out=tmp_path).changes] == expected
 
 
 def test_dates_in_the_future_are_a_finding_and_dont_hide_the_newest_days(small):

@@ -205,7 +205,7 @@ class History:
             marked_drop = frozenset()
             notes = [*notes, f"Columns marked drop went unwatched. {error}"]
         before, borrowed = self._with_failed_tables(before, earlier)
-        comparison = compare(before, self._run, marked_drop)
+        comparison = compare(before, self._run, marked_drop, earlier[0].run.started)
         return replace(comparison, notes=(*comparison.notes, *borrowed, *notes))
 
     def _with_failed_tables(self, before: Run, earlier: list[EarlierRun]) -> tuple[Run, list[str]]:

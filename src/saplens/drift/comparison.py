@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from math import sqrt
 
 from saplens.checks import Severity
@@ -28,11 +29,22 @@ from saplens.wording import counted, listed
 ORDINARY_LOSS = 0.02
 ORDINARY_GROWTH = 0.10
 ORDINARY_DAILY_GROWTH = 0.01
+LEAST_WATCH = timedelta(hours=1)  # no rows fall due within minutes, even if midnight comes between
 DATE_IN_PATH = re.compile(r"(?<!\d)20\d\d[-_]?[01]\d[-_]?[0-3]\d(?!\d)")
 
 
-def compare(before: Run, after: Run, marked_drop: Collection[tuple[str, ...]] = ()) -> Comparison:
-    """`marked_drop` holds the tables and fields that the warehouse's design leaves out."""
+def compare(
+    before: Run,
+    after: Run,
+    marked_drop: Collection[tuple[str, ...]] = (),
+    first_run: datetime | None = None,
+) -> Comparison:
+    """`marked_drop` holds the tables and fields that the warehouse's design leaves out.
+
+    `first_run` is when the source was first read, if that was earlier than `before`.
+    """
+    is_brief = after.started - (first_run or before.started) < LEAST_WATCH
+    since = (after if is_brief else before).started.date()
     days = abs((after.started - before.started).total_seconds()) / 86400
     earlier = {table.name: table for table in before.tables}
     changes = list(_tables_added_and_dropped(before, after))
@@ -47,7 +59,7 @@ def compare(before: Run, after: Run, marked_drop: Collection[tuple[str, ...]] = 
         compared += 1
         changes += _row_count(old, new, days)
         changes += finding_changes(before, after, old, new)
-        changes += newest_day_changes(old, new, before.started.date(), after.started.date())
+        changes += newest_day_changes(old, new, since, after.started.date())
         for pair in _changed_columns(old, new):
             dropped = (new.name, pair[1].field) in marked_drop
             changes += _column_changes(ColumnPair(old, *pair, marked_drop=dropped))
