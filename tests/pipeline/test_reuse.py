@@ -154,3 +154,15 @@ def test_a_change_to_the_code_the_catalogue_or_a_library_ends_reuse(tmp_path, mo
         seen.append(digest())
     (tmp_path / "pyarrow-99.0.dist-info").mkdir()
     assert len({*seen, digest()}) == 4
+
+
+def test_a_journal_gives_back_the_profiles_it_was_given(demo_url, tmp_path):
+    extreme = pa.table({"X": [1e308, 1.7e308, -1e308], "Y": ["ä\n", "\x00", "😀"]})
+    runs = saplens.profile(demo_url, ["BKPF", "KNA1", "T001"]), saplens.profile({"Z": extreme})
+    tables = [table for each in runs for table in each.run.tables]
+    with checkpoints.open_journal(tmp_path, "source", ["Z"]) as journal:
+        journal.begin(resume=False)
+        for table in tables:
+            journal.add(table)
+    with checkpoints.open_journal(tmp_path, "source", ["Z"]) as journal:
+        assert journal.begin(resume=True) == tables

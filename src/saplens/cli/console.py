@@ -42,12 +42,13 @@ def printable(text: str) -> str:
 @contextmanager
 def table_progress(tables: int) -> Iterator[Callable[[object], None]]:
     """Yield a function to call as each table ends. The bar needs a terminal, and no --verbose."""
+    if not sys.stderr.isatty() or log.isEnabledFor(logging.INFO):
+        yield lambda _: None
+        return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    hidden = not console.is_terminal or log.isEnabledFor(logging.INFO)
     columns = ("Profiling", BarColumn(), MofNCompleteColumn(), "tables", TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=tables)
         yield lambda _: bar.advance(task)

@@ -1,7 +1,7 @@
 """XlsxWriter's classes, extended through its private API. That is why its version is capped.
 
 Most values of a column repeat, so a table turns each distinct one into XML once. With XlsxWriter's
-own `write` methods, a run's workbook takes four times as long. A test checks that both give the
+own `write` methods, a run's workbook takes several times as long. A test checks that both give the
 same cells.
 """
 
