@@ -52,8 +52,9 @@ PADDED = b"padded"
 FEW_ROWS = 100_000
 ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 HASH_BYTES = 8
+ROWS_PER_TASK = 2**17
 LEAST_CELL_BYTES = 4
-ROWS_PER_SLICE = 2**18
+HELD_ROW_BYTES = 100  # about what totals and rules hold of a row
 MOST_TEXT_BYTES = 2**31 - 1  # in one Arrow array
 
 
@@ -294,7 +295,8 @@ class LocalDataset(Dataset):
             indices = list(range(len(fields)))  # Arrow reads a name such as .A as a path
             return len(stored.group_by(indices, use_threads=False).aggregate([])) < self.rows
         hashes, start = np.empty(self.rows, np.uint64), 0
-        for part in parallel_map(self._workspace.pool, row_hashes, self._slices(fields)):
+        slices = (b for rows in self._for_queries(fields) for b in rows.to_batches(ROWS_PER_TASK))
+        for part in parallel_map(self._workspace.pool, row_hashes, slices):
             hashes[start : (start := start + len(part))] = part
         hashes.sort()
         return bool((hashes[1:] == hashes[:-1]).any())
@@ -311,9 +313,8 @@ class LocalDataset(Dataset):
         workspace = self._workspace
         with self._holding:
             missing = [field for field in fields if field not in self._held]
-            if not workspace.reserve(least := self.rows * len(missing) * LEAST_CELL_BYTES):
+            if not workspace.has_room(self.rows * len(missing) * LEAST_CELL_BYTES):
                 return None
-            workspace.release(least)
             run = workspace.pool.map if self.rows > FEW_ROWS else map
             columns = list(run(self._reserved, missing))
             if any(each is None for each in columns):
@@ -348,7 +349,7 @@ class LocalDataset(Dataset):
         parents = children and parent._runs(theirs, room - children.nbytes)
         if not children or not parents:
             return None
-        match = Match.of(children, parents, self._workspace.pool.map)
+        match = Match.of(children, parents)
         # Totals and rules go on to follow the join from items to their headers.
         is_to_header = self.definition and set(fields) <= set(self.definition.key)
         if is_to_header and self._workspace.reserve(match.nbytes):
@@ -391,16 +392,10 @@ class LocalDataset(Dataset):
         return name
 
     def _runs(self, fields: Sequence[str], room: int) -> Runs | None:
-        self.held(fields)
-        return runs_of(self._slices(fields), self.rows, room, self._workspace.pool)
-
-    def _slices(self, fields: Sequence[str]) -> Iterator[pa.Table]:
-        """Like `_for_queries`, from memory if they are held, and short enough to share out."""
-        held = [self._held[field] for field in fields if field in self._held]
-        are_held = len(held) == len(fields)
-        for rows in [pa.table(held, list(fields))] if are_held else self._for_queries(fields):
-            for start in range(0, len(rows) or 1, ROWS_PER_SLICE):
-                yield rows.slice(start, ROWS_PER_SLICE)
+        """A long table's keys are not held, as they would crowd out what totals and rules read."""
+        held = self.held(fields) if self._workspace.has_room(self.rows * HELD_ROW_BYTES) else None
+        batches = self._for_queries(fields) if held is None else [held]
+        return runs_of(batches, self.rows, room, self._workspace.pool)
 
     def _for_queries(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         """Like `batches`. Text that arrives encoded stays so, as DuckDB then groups it faster."""

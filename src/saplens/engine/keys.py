@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -13,17 +14,18 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saplens.engine.hashing import MANY_VALUES, Indices, combined, encoded, text_hashes
+from saplens.engine.hashing import MANY_VALUES, Indices, encoded, text_hashes
 from saplens.engine.workspace import parallel_map
 from saplens.sap.conversion import value_type
 
 T = TypeVar("T", bound=np.generic)
+Codes = npt.NDArray[np.int64]
 
 BYTES_TO_CODE = 80  # for one key, at the peak
 INT64_DIGITS = 18
 ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 NULL_HASH = np.uint64(2**63)
-MOST_CODES = 2**36  # of one field, so that `combined` stays within 64 bits
+MOST_CODES = 2**35  # of one field, so that it fits in 64 bits beside a row's number
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +89,10 @@ class Match:
     size: int  # all codes are below it
 
     @classmethod
-    def of(cls, child: Runs, parent: Runs, run: Callable[..., Iterable[Indices]] = map) -> Match:
-        codes = combined(run(_codes, child.keys.columns, parent.keys.columns))
+    def of(cls, child: Runs, parent: Runs) -> Match:
+        codes = np.zeros(len(child.lengths) + len(parent.lengths), np.int64)
+        for one, other in zip(child.keys.columns, parent.keys.columns, strict=True):
+            codes = _with_field(codes, [*one.chunks, *other.chunks])
         codes = _below(len(codes), codes)
         size = int(codes.max(initial=0)) + 1
         child_codes, parent_codes = np.split(codes.astype(np.int32), [len(child.lengths)])
@@ -144,15 +148,24 @@ def _decoded(table: pa.Table) -> pa.Table:
     return table.cast(pa.schema(each.with_type(value_type(each.type)) for each in table.schema))
 
 
-def _codes(one: pa.ChunkedArray, other: pa.ChunkedArray) -> Indices:
-    """From 0 up, and equal for equal values. Of an encoded chunk only the dictionary is coded."""
-    chunks = [*one.chunks, *other.chunks]
+def _with_field(codes: Codes, chunks: Sequence[pa.Array]) -> Codes:
+    """Refine the rows' codes by one more field. Of an encoded chunk only the dictionary is coded.
+
+    It works in place and by chunk, since fresh memory takes longer than the arithmetic.
+    """
     values = [getattr(each, "dictionary", each) for each in chunks]
-    known = _value_codes(pa.chunked_array(values, value_type(one.type)))
-    null, parts, start = known.dtype.type(known.max(initial=-1) + 1), [known[:0]], 0
+    known = _value_codes(values)
+    null = known.max(initial=-1) + 1
+    size = int(null) + any(each.null_count for each in chunks)
+    if size <= 1:
+        return codes
+    codes = _below((2**63 - size) // size, codes)
+    first_value = first_row = 0
     for chunk, own in zip(chunks, values, strict=True):
-        parts.append(per_row(chunk, known[start : (start := start + len(own))], null))
-    return np.concatenate(parts)
+        part = codes[first_row : (first_row := first_row + len(chunk))]
+        part *= size
+        part += per_row(chunk, known[first_value : (first_value := first_value + len(own))], null)
+    return codes
 
 
 def per_row(chunk: pa.Array, answers: npt.NDArray[T], null: T) -> npt.NDArray[T]:
@@ -165,69 +178,75 @@ def per_row(chunk: pa.Array, answers: npt.NDArray[T], null: T) -> npt.NDArray[T]
     return answers
 
 
-def _value_codes(values: pa.ChunkedArray) -> Indices:
-    """SAP pads its numbers to one length, so most are their own codes and need no hash table.
+def _value_codes(chunks: Sequence[pa.Array]) -> Codes:
+    """From 0 up, and equal for equal values. Those of nulls mean nothing.
 
-    The codes of nulls mean nothing.
+    SAP pads its numbers to one length, so most are their own codes and need no hash table.
     """
-    if values.null_count:
-        values = values.fill_null(pa.scalar(0).cast(values.type))
-    if values.type != pa.string() or len(values) < MANY_VALUES:
-        return encoded(values.combine_chunks()).indices
-    width = min(pc.max(pc.binary_length(values)).as_py(), INT64_DIGITS)
-    is_number, numbers = _numbers(values, width, width)
-    numbers = _below(MOST_CODES, numbers - numbers.min(initial=10**INT64_DIGITS))
-    if len(numbers) == len(values):
-        return numbers.astype(np.int32) if numbers.max() < 2**31 - 1 else numbers
-    codes = np.empty(len(values), np.int64)
-    codes[is_number] = numbers
-    codes[~is_number] = encoded(values.filter(~is_number).combine_chunks()).indices
-    codes[~is_number] += numbers.max(initial=-1) + 1
-    return codes
+    chunks = [
+        c.fill_null(pa.scalar(0).cast(c.type)) if c.null_count else c for c in chunks if len(c)
+    ]
+    texts = [each for each in chunks if each.type == pa.string()]
+    width = max((pc.max(pc.binary_length(each)).as_py() for each in texts), default=0)
+    codes, are_numbers = np.empty(sum(map(len, chunks)), np.int64), []
+    for chunk, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False):
+        is_number, numbers = _numbers(chunk, width)
+        codes[start : start + len(chunk)][is_number] = numbers
+        are_numbers.append(is_number)
+    is_number = np.concatenate([np.empty(0, bool), *are_numbers])
+    if is_number.all():
+        codes -= codes.min(initial=10**INT64_DIGITS)
+    else:
+        others = pa.concat_arrays([c.filter(~m) for c, m in zip(chunks, are_numbers, strict=True)])
+        found = encoded(others)
+        codes -= codes.min(initial=10**INT64_DIGITS, where=is_number) - len(found.distinct)
+        codes[~is_number] = found.indices
+    # A few values, such as company codes, are soon ranked, and then take far fewer bits.
+    return _below(0 if len(codes) < MANY_VALUES else MOST_CODES, codes)
 
 
-def _numbers(
-    texts: pa.ChunkedArray, shortest: int, longest: int
-) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.int64]]:
-    """Which texts are that many digits, and the numbers of those."""
-    lengths = pc.binary_length(texts).to_numpy()
-    is_number = pc.ascii_is_decimal(texts).to_numpy() & (shortest <= lengths) & (lengths <= longest)
-    digits = texts if is_number.all() else texts.filter(is_number)
+def _numbers(values: pa.Array, least_digits: int) -> tuple[npt.NDArray[np.bool_], Codes]:
+    """Which values are texts of that many digits or more, and the numbers of those."""
+    if values.type != pa.string():
+        return np.zeros(len(values), bool), np.empty(0, np.int64)
+    lengths = pc.binary_length(values).to_numpy()
+    is_number = pc.ascii_is_decimal(values).to_numpy(zero_copy_only=False)
+    is_number &= (least_digits <= lengths) & (lengths <= INT64_DIGITS)
+    digits = values if is_number.all() else values.filter(is_number)
     return is_number, digits.cast(pa.int64()).to_numpy()
 
 
-def row_hashes(rows: pa.Table) -> npt.NDArray[np.uint64]:
-    """For columns of text. They are valid in this process only."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for column in rows.columns:
-        start = 0
-        for chunk in column.chunks:
-            texts = pa.chunked_array([getattr(chunk, "dictionary", chunk).fill_null("")])
-            is_number, numbers = _numbers(texts, 1, INT64_DIGITS)
-            known = np.empty(len(texts), np.uint64)
-            known[is_number] = numbers
-            known += pc.binary_length(texts).to_numpy().astype(np.uint64) << np.uint64(58)
-            if len(numbers) < len(texts):
-                known[~is_number] = text_hashes(texts.filter(~is_number).chunk(0))
-            hashes[start : (start := start + len(chunk))] += per_row(chunk, known, NULL_HASH)
-        hashes *= ODD_MULTIPLIER
-        hashes ^= hashes >> np.uint64(32)
-    return hashes
-
-
-def _below(limit: int, codes: Indices) -> Indices:
-    """The same codes or, if any exceeds the limit, their ranks."""
+def _below(limit: int, codes: Codes) -> Codes:
+    """The same codes or, if any exceeds the limit, their ranks. It may overwrite them."""
     if (most := int(codes.max(initial=0))) <= limit:
         return codes
     row_bits = len(codes).bit_length()
     if most.bit_length() + row_bits > 63:
-        return encoded(pa.array(codes)).indices
+        return encoded(pa.array(codes)).indices.astype(np.int64)
     # The lowest bits hold the row, as a plain sort is much faster than `argsort`.
-    ordered = codes.astype(np.int64, copy=False) << row_bits
-    ordered |= np.arange(len(codes), dtype=np.int32)
-    ordered.sort()
-    rows = ordered & (2**row_bits - 1)
-    ordered >>= row_bits
+    rows = np.arange(len(codes), dtype=np.int32)
+    codes <<= row_bits
+    codes |= rows
+    codes.sort()
+    np.bitwise_and(codes, 2**row_bits - 1, out=rows, casting="unsafe")
+    codes >>= row_bits
     ranks = np.zeros(len(codes), np.int32)
-    ranks[rows[1:]] = (ordered[1:] != ordered[:-1]).cumsum(dtype=np.int32)
-    return ranks
+    np.not_equal(codes[1:], codes[:-1], out=ranks[1:])
+    codes[rows] = ranks.cumsum(out=ranks)
+    return codes
+
+
+def row_hashes(rows: pa.RecordBatch) -> npt.NDArray[np.uint64]:
+    """For columns of text. They are valid in this process only."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in rows.columns:
+        texts = getattr(column, "dictionary", column).fill_null("")
+        is_number, numbers = _numbers(texts, 1)
+        known = pc.binary_length(texts).to_numpy().astype(np.uint64) << np.uint64(58)
+        known[is_number] += numbers.view(np.uint64)
+        if len(numbers) < len(texts):
+            known[~is_number] = text_hashes(texts.filter(~is_number))
+        hashes += per_row(column, known, NULL_HASH)
+        hashes *= ODD_MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+    return hashes

@@ -142,10 +142,13 @@ class Workspace:
     def new_path(self, suffix: str = ".parquet") -> Path:
         return self.folder / f"{next(self._numbers)}{suffix}"
 
+    def has_room(self, size: int) -> bool:
+        return size <= self._spare_memory
+
     def reserve(self, size: int) -> bool:
         """Take these bytes from the memory for held rows, if it has that many left."""
         with self._lock:
-            if fits := size <= self._spare_memory:
+            if fits := self.has_room(size):
                 self._spare_memory -= size
             return fits
 
