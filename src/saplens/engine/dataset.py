@@ -242,6 +242,7 @@ class LocalDataset(Dataset):
         self._schema = pa.schema([(field, types[name]) for field, name in self._columns.items()])
         self._relations: dict[tuple[str, ...], FromClause] = {}
         self._held: dict[str, pa.ChunkedArray] = {}
+        self._too_large: list[set[str]] = []  # fields that could not be held together
         self._holding = threading.Lock()
         self._id = next(_IDS)  # for as long as its stored values stay the same
         self._matches: dict[tuple[int, frozenset[Pair]], Match] = {}  # by the parent's id
@@ -313,12 +314,14 @@ class LocalDataset(Dataset):
         workspace = self._workspace
         with self._holding:
             missing = [field for field in fields if field not in self._held]
-            if not workspace.has_room(self.rows * len(missing) * LEAST_CELL_BYTES):
+            has_failed = any(each <= {*missing} for each in self._too_large)
+            if has_failed or not workspace.has_room(self.rows * len(missing) * LEAST_CELL_BYTES):
                 return None
             run = workspace.pool.map if self.rows > FEW_ROWS else map
             columns = list(run(self._reserved, missing))
             if any(each is None for each in columns):
                 workspace.release(sum(each.get_total_buffer_size() for each in columns if each))
+                self._too_large.append({*missing})
                 return None
             self._held.update(zip(missing, columns, strict=True))
             return pa.table([self._held[field] for field in fields], list(fields))
