@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 
 import saplens
 from saplens.connectors.databases import connections
@@ -153,6 +154,17 @@ def test_a_transaction_cannot_write(url):
     with pytest.raises(SaplensError, match="25006"):  # read_only_sql_transaction
         Place(url).table("T1", where="nextval('numbers') > 0")
     assert execute(url, "SELECT is_called FROM numbers") == [(False,)]
+
+
+def test_nested_loops_are_off_only_for_a_join(url):
+    with opened(url, in_place=True) as source:
+        dataset = source.read(Request("T1"))
+        one, other = (dataset.relation(["ID"]).alias() for _ in range(2))
+        setting = sa.func.current_setting("enable_nestloop").label("setting")
+        joined = sa.select(one.c.ID).join(other, one.c.ID == other.c.ID).subquery()
+        for rows, expected in ((joined, "off"), (one, "on")):
+            statement = sa.select(setting).where(rows.c.ID != " JOIN ")
+            assert dataset.query(statement).read_all()[0].to_pylist() == [expected] * 3
 
 
 def test_a_replica_is_scanned_once(url):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 from sqlalchemy import Connection, Dialect
-from sqlalchemy.dialects.postgresql.base import PGDialect
+from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
 
 from saplens.connectors.databases.database import Batches, positional_table
 from saplens.engine.normalising import REPAIR
@@ -46,22 +46,40 @@ class _Chunk(NamedTuple):
     longest: int
 
 
+class _Query(PGCompiler):
+    """A statement as text. COPY takes no parameters, so SQLAlchemy quotes the values."""
+
+    has_join = False
+
+    def __init__(self, statement: Statement) -> None:
+        # It assumes standard_conforming_strings, which we set.
+        dialect = PGDialect(paramstyle="named")
+        super().__init__(dialect, statement, compile_kwargs={"literal_binds": True})
+
+    def visit_join(self, *arguments: Any, **keywords: Any) -> Any:
+        self.has_join = True
+        return super().visit_join(*arguments, **keywords)
+
+    def as_copy(self) -> str:
+        return f"COPY ({self}) TO STDOUT"
+
+
 def sql(_dialect: Dialect, statement: Statement, _expected: pa.Schema | None) -> str:
-    return f"COPY ({_select(statement)}) TO STDOUT"
+    return _Query(statement).as_copy()
 
 
 def fetch(connection: Connection, statement: Statement, expected: pa.Schema | None) -> Batches:
     """A table's own columns stay dictionary-encoded, which has counted most of them already."""
     driver: Any = connection.connection.driver_connection
-    columns = driver.execute(f"SELECT * FROM ({_select(statement)}) AS q LIMIT 0").description
+    query = _Query(statement)
+    columns = driver.execute(f"SELECT * FROM ({query}) AS q LIMIT 0").description
     # Such a database stores any bytes, and then refuses to send them as UTF-8.
     if is_unchecked := driver.info.parameter_status("server_encoding") == "SQL_ASCII":
         driver.execute("SET LOCAL client_encoding = 'SQL_ASCII'")
-    copy = sql(connection.dialect, statement, expected)
     # The planner takes converted keys for a handful of rows, and would compare every pair.
-    if " JOIN " in copy:
+    if query.has_join:
         driver.execute("SET LOCAL enable_nestloop = off")
-    driver.pgconn.send_query(copy.encode())
+    driver.pgconn.send_query(query.as_copy().encode())
     with ThreadPoolExecutor(1) as parser:
         parsing = None
         for chunk in _chunks(driver.pgconn):
@@ -73,12 +91,6 @@ def fetch(connection: Connection, statement: Statement, expected: pa.Schema | No
                 yield ready.result()
         if parsing:
             yield parsing.result()
-
-
-def _select(statement: Statement) -> str:
-    """COPY takes no parameters, so SQLAlchemy quotes the values."""
-    dialect = PGDialect(paramstyle="named")  # it assumes standard_conforming_strings, which we set
-    return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
 
 
 def _chunks(pgconn: Any) -> Iterator[_Chunk]:
