@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from saplens.engine.dataset import ODD_MULTIPLIER, LocalDataset
+from saplens.engine.dataset import LocalDataset
 from saplens.engine.hashing import Indices, text_hashes
 from saplens.engine.workspace import Workspace
 from saplens.reconciliation.pairing import ComparedField, FieldPair, Side, shifted
 from saplens.sap.conversion import as_text, value_type
 from saplens.session.values import whole_column
 
+ODD_MULTIPLIER = np.uint16(16_963)
 BYTES_PER_ROW = 150  # for codes, positions and sorting, and a short field in each thread
 COPIES_OF_TEXT = 4
 SAMPLE_ROWS = 1000
@@ -97,7 +98,7 @@ class _Spill:
         for chunk in self._chunks(field.name):
             distinct, indices = distinct_values(chunk)
             part = self._numbers[start : (start := start + len(chunk))]
-            part *= ODD_MULTIPLIER.astype(np.uint16)
+            part *= ODD_MULTIPLIER
             part += text_hashes(field.spelling(distinct)).astype(np.uint16)[indices]
 
     def _write(self, chunks: Iterator[pa.Array]) -> Path:
