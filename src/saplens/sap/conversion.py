@@ -69,6 +69,7 @@ class Kind(StrEnum):
         return self not in NUMERIC_KINDS
 
 
+STAY_TEXT = frozenset((Kind.TEXT, Kind.DIGITS, Kind.BINARY))
 EXACT_KINDS = frozenset((Kind.NUMBER, Kind.PACKED_TIMESTAMP))  # held as integers or decimals
 NUMERIC_KINDS = EXACT_KINDS | {Kind.FLOAT, Kind.TIMESTAMP}
 
@@ -237,7 +238,7 @@ def pad_digits(text: pa.Array, length: int) -> pa.Array:
 
 def typed(stored: str, kind: Kind) -> Value:
     """A stored value as a Python date or number. One that doesn't fit its type stays text."""
-    if not stored.isascii():  # Python reads the digits of any script
+    if kind in STAY_TEXT or not stored.isascii():  # Python reads the digits of any script
         return stored
     try:
         if kind is Kind.NUMBER and stored.lstrip("-").replace(".", "", 1).isdecimal():

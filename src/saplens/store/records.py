@@ -59,8 +59,9 @@ class Codec(NamedTuple):
 def _read_texts(stored: pa.Array) -> list[str | None]:
     """Most texts repeat. One object for all equal ones is quicker to make and to compare."""
     coded = stored.dictionary_encode(null_encoding="encode")
+    # Unlike `to_numpy`, DLPack makes PyArrow import no pandas.
     texts = np.array(coded.dictionary.to_pylist(), object)
-    return texts[np.from_dlpack(coded.indices)].tolist()
+    return texts[np.asarray(np.from_dlpack(coded.indices), np.int32)].tolist()
 
 
 SCALARS = {
