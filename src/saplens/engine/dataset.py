@@ -54,7 +54,7 @@ ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 HASH_BYTES = 8
 ROWS_PER_TASK = 2**17
 LEAST_CELL_BYTES = 4
-HELD_ROW_BYTES = 100  # about what totals and rules hold of a row
+HELD_ROW_BYTES = 150  # about what totals and rules hold of a row
 MOST_TEXT_BYTES = 2**31 - 1  # in one Arrow array
 
 
@@ -200,6 +200,10 @@ class Dataset(ABC):
         """As `look_up`, for a column of integers that forms the same groups as these fields."""
         return None
 
+    def let_go(self, field: str) -> None:
+        """Say that no `relation` with this field is still to be queried, so it can be freed."""
+        return
+
     def with_delivered(self, number: str, fields: Sequence[str]) -> DeliveredColumn:
         """The `relation` of `fields`, and a number field. A copy has it as exact decimals."""
         rows = self.relation(list(dict.fromkeys([*fields, number])))
@@ -325,6 +329,12 @@ class LocalDataset(Dataset):
                 return None
             self._held.update(zip(missing, columns, strict=True))
             return pa.table([self._held[field] for field in fields], list(fields))
+
+    def let_go(self, field: str) -> None:
+        if field in self._held and not self._workspace.has_room(self.rows * HELD_ROW_BYTES):
+            for key in [key for key in self._relations if field in key]:
+                self._workspace.forget(self._relations.pop(key))
+            self._workspace.release(self._held.pop(field).get_total_buffer_size())
 
     def _reserved(self, field: str) -> pa.ChunkedArray | None:
         parts: list[pa.Table] = []

@@ -161,6 +161,7 @@ class Lookups:
         else:
             parts = subtotals(self._session.dataset(table.name), column, [source.field, *sides])
         found = totals(parts, column, self._session.money)
+        self._session.dataset(table.name).let_go(column.field)  # a table may have dozens
         # Orphans may be in any currency, so they are counted but not added up.
         return replace(column, totals=tuple(t if t.unit else replace(t, total=None) for t in found))
 
