@@ -12,6 +12,7 @@ from typing import Any, Self
 import duckdb
 import duckdb_engine
 import great_expectations as gx
+import pyarrow as pa
 from great_expectations.data_context.data_context.context_factory import project_manager
 from great_expectations.data_context.data_context.ephemeral_data_context import EphemeralDataContext
 from great_expectations.data_context.types.base import (
@@ -157,6 +158,7 @@ class SuiteRunner:
             del runnable[index]
         read = {f for n, each in runnable.items() for f in _fields_read(entries[n], each, dataset)}
         self.create_view(BATCH, dataset, [field for field in dataset.fields if field in read])
+        pa.default_memory_pool().release_unused()  # DuckDB cannot reuse what Arrow keeps
         self._batch = self._open_batch(BATCH)
         results |= self._isolating_errors(runnable, PASS_OR_FAIL, parameters)
         unmet = {index: runnable[index] for index in runnable if results[index].is_unmet}
