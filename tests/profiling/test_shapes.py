@@ -62,10 +62,27 @@ def test_odd_ends(texts):
     assert shapes.with_odd_ends(sliced(texts)).tolist() == expected
 
 
+GUID = "0050569B-3f2a-1EDB-8C9F-00163E0A7D41"
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["-", ""]), st.integers(0, 40), st.text(max_size=2))),
+    block_sizes,
+)
+def test_guids_are_told_from_near_misses(changes, size):
+    texts = [
+        (whole := GUID.replace("-", dash))[:at] + new + whole[at + 1 :] for dash, at, new in changes
+    ]
+    form = "H{32}|H{8}(-H{4}){3}-H{12}".replace("H", "[0-9A-Fa-f]")
+    with patch.object(shapes, "BYTES_AT_ONCE", size):
+        found = shapes.are_guids(sliced(texts)).tolist()
+    assert found == [bool(re.fullmatch(form, text)) for text in texts]
+
+
 @pytest.fixture(scope="module")
 def guids():
-    digits = np.random.default_rng(1).bytes(10 * 200_000).hex().upper()
-    return re.findall(".{20}", digits)
+    digits = np.random.default_rng(1).bytes(16 * 130_000).hex().upper()
+    return re.findall(".{32}", digits)
 
 
 def test_patterns_are_exact_where_nearly_every_value_has_its_own(guids):
@@ -74,7 +91,15 @@ def test_patterns_are_exact_where_nearly_every_value_has_its_own(guids):
     assert list(column.patterns) == [(pattern_of(each), rows) for each, rows in ranked[:50]]
 
 
-def test_one_address_among_many_guids_is_found(guids):
-    values = [*guids[:150_000], "write to a@example.org", *guids[150_000:]]
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ("write to a@example.org", "e-mail"),
+        ("DE89370400440532013000", "IBAN"),
+        ("4111111111111111", "card"),
+    ],
+)
+def test_one_personal_value_among_many_guids_is_found(guids, value, reason):
+    values = [*guids[:100_000], value, *guids[100_000:]]
     [column] = saplens.profile({"ZLOG": pa.table({"GUID": values})}).run.columns
-    assert "e-mail" in column.masked
+    assert reason in column.masked

@@ -66,12 +66,14 @@ def distinct(*pieces: ValueCounts) -> DistinctCounts:
     found, indices = encoded(values)
     if len(found) == len(values):
         return DistinctCounts(values, weights(ValueCounts(values, counts)))
-    return DistinctCounts(found, rows_per_index(indices, counts))
+    return DistinctCounts(found, rows_per_index(indices, counts, len(found)))
 
 
-def rows_per_index(indices: Indices, counts: Weights | None) -> Weights:
-    """The number of rows that have each index."""
-    return np.bincount(indices, counts).astype(np.int64, copy=False)  # exact below 2**53 rows
+def rows_per_index(indices: Indices, counts: Weights | None, size: int) -> Weights:
+    """The number of rows that have each index below `size`."""
+    rows = np.zeros(size, np.int64)
+    np.add.at(rows, indices, 1 if counts is None else counts)
+    return rows
 
 
 def deduplicated(raw: ValueCounts) -> ValueCounts:
@@ -223,7 +225,7 @@ class BatchedValueCounts:
             pairs, indices = np.unique(_columns(bounds) * size + indices, return_inverse=True)
             values = values.take(pairs % size)
             bounds = pairs.searchsorted(np.arange(len(bounds)) * size).tolist()
-        return cls(values, rows_per_index(indices, counts), bounds), indices
+        return cls(values, rows_per_index(indices, counts, len(values)), bounds), indices
 
     def column(self, number: int) -> DistinctCounts:
         start, end = self.bounds[number : number + 2]

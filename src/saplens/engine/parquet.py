@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from saplens.engine.counts import ValueCounts
+from saplens.engine.counts import ValueCounts, rows_per_index
 from saplens.engine.normalising import decoded, repaired
 from saplens.engine.workspace import ROWS_PER_GROUP, ParquetFiles, PartitionedFiles, Workspace
 from saplens.sap.conversion import value_type
@@ -46,7 +46,7 @@ def _from_dictionary(chunk: pa.DictionaryArray) -> ValueCounts:
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     if len(values) == 1 and len(indices):  # an unused column
         return ValueCounts(values, np.array([len(indices)]))
-    counts = np.bincount(indices.to_numpy(), minlength=len(values))
+    counts = rows_per_index(indices.to_numpy(), None, len(values))
     if not counts.all():
         return ValueCounts(values.filter(counts > 0), counts[counts > 0])
     return ValueCounts(values, counts)

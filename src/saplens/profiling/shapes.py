@@ -3,6 +3,7 @@
 A shape keeps its value's length, spaces and symbols, so most tests of a million values can run
 on a handful of shapes instead. GUIDs and free text have as many shapes as values, though. So the
 work is done on the bytes of all at once, where a pass takes a fiftieth of a regex's time.
+Only `shape_of_each` takes empty values.
 """
 
 from unicodedata import category
@@ -72,18 +73,11 @@ def _filtered(data: Bytes, wanted: Marks) -> Bytes:
 
 
 def with_clue(shapes: pa.StringArray, clue: str) -> Marks:
-    """Mark at least the shapes that hold `clue`: _ is any byte but a letter, ^ a word's start."""
+    """Mark at least the shapes that hold `clue`, in which _ stands for any byte but a letter."""
     data, offsets = unpacked(shapes)
-    wanted = clue.removeprefix("^").encode()
-    marks = np.zeros(len(shapes), bool)
+    marks, wanted = np.zeros(len(shapes), bool), clue.encode()
     for start in range(0, len(data), BYTES_AT_ONCE):
-        block = data[start : start + BYTES_AT_ONCE + len(wanted) - 1]
-        found = _occurrences(block, wanted)
-        if clue.startswith("^") and len(found):
-            inside_word = (block[: len(found) - 1] == LETTER) | (block[: len(found) - 1] == DIGIT)
-            first, last = offsets.searchsorted(np.array([start + 1, start + len(found)], np.int32))
-            inside_word[offsets[first:last] - start - 1] = False
-            found[1:] &= ~inside_word
+        found = _occurrences(data[start : start + BYTES_AT_ONCE + len(wanted) - 1], wanted)
         places = (np.flatnonzero(found) + start).astype(np.int32)
         marks[offsets.searchsorted(places, "right") - 1] = True
     return marks
@@ -112,6 +106,25 @@ def with_odd_ends(shapes: pa.StringArray) -> Marks:
         data[at] - ord("!") > ord("~") - ord("!") for at in (offsets[:-1], offsets[1:] - 1)
     )
     return first | last
+
+
+def are_guids(values: pa.StringArray) -> Marks:
+    """Mark the values that are 32 hexadecimal digits, bare or in groups of 8, 4, 4, 4 and 12."""
+    data, offsets = unpacked(values)
+    lengths = np.diff(offsets)
+    is_bare, is_grouped = lengths == 32, lengths == 36
+    if not (is_bare | is_grouped).any():
+        return is_bare
+    is_digit = np.empty(len(data), bool)
+    for start in range(0, len(data), BYTES_AT_ONCE):
+        block = data[start : start + BYTES_AT_ONCE]
+        is_digit[start : start + len(block)] = (block - ord("0") < 10) | (
+            (block | 0x20) - ord("a") < 6
+        )
+    for place in (8, 13, 18, 23):
+        is_grouped &= data.take(offsets[:-1] + place, mode="clip") == ord("-")
+    digits = np.add.reduceat(is_digit.view(np.uint8), offsets[:-1], dtype=np.uint8)
+    return (is_bare | is_grouped) & (digits == 32)
 
 
 def matching(shapes: pa.StringArray, regex: str, suspects: Marks) -> Marks:

@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saplens.checks import Check, Effect
-from saplens.engine.counts import PART_BYTES, BatchedValueCounts, ValueCounts, rows_of
+from saplens.engine.counts import BatchedValueCounts, ValueCounts, rows_of
 from saplens.engine.hashing import text_hashes
 from saplens.engine.workspace import Workspace
-from saplens.profiling.value_checks import (
-    checks_for,
-)
+from saplens.profiling.shapes import are_guids
+from saplens.profiling.value_checks import checks_for
 from saplens.results import ColumnProfile, Frequencies
 from saplens.sap.conversion import OPEN_END, Conversion, Kind
 from saplens.sap.dates import days_of
@@ -99,23 +98,21 @@ class Summary(ABC):
             self.flagged_rows[check] = FlaggedRows(earlier.rows + rows_of(flagged), tuple(examples))
 
     def look_for(self, sign: Sign, values: pa.Array) -> None:
-        """Search every value for a sign of personal data, and keep some matches to verify later."""
+        """Search every value for a sign of personal data, and keep some matches to verify later.
+
+        GUIDs are passed over: many look like IBANs, and would crowd out the real ones.
+        """
         found = values.filter(pc.match_substring_regex(values, sign.form))
-        if len(found):
-            kept = pa.concat_arrays([self._personal_candidates.get(sign, found[:0]), found])
-            is_large = kept.nbytes > PART_BYTES
-            self._personal_candidates[sign] = _sample(kept) if is_large else kept
+        if len(found) and len(found := found.filter(~are_guids(found))):
+            earlier = self._personal_candidates.get(sign, found[:0])
+            self._personal_candidates[sign] = _sample(pa.concat_arrays([earlier, found]))
 
     @property
     def personal(self) -> str:
         """Why the values look personal, if they do."""
         suspected = (sign for sign in SIGNS if sign in self._personal_candidates)
         return next(
-            (
-                s.reason
-                for s in suspected
-                if s.confirms(_sample(self._personal_candidates[s]).to_pylist())
-            ),
+            (s.reason for s in suspected if s.confirms(self._personal_candidates[s].to_pylist())),
             "",
         )
 

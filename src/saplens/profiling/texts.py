@@ -26,7 +26,13 @@ from saplens.engine.hashing import Indices, is_dense_text
 from saplens.engine.workspace import Workspace, parallel_map
 from saplens.profiling.distribution import Distribution, SortedCounts
 from saplens.profiling.patterns import has_rare_shapes, is_rare, pattern_of, usual_shapes
-from saplens.profiling.shapes import matching, shape_of_each, with_clue, with_numerals_only
+from saplens.profiling.shapes import (
+    are_guids,
+    matching,
+    shape_of_each,
+    with_clue,
+    with_numerals_only,
+)
 from saplens.profiling.summary import (
     DATE,
     DECIMAL,
@@ -106,7 +112,8 @@ def text_facts(columns: Sequence[ValueCounts], *, is_part: bool = False) -> list
         indices: Indices = np.arange(len(shapes.values))
     else:
         shapes, indices = BatchedValueCounts.regrouped(shapes.values, shapes.counts, shapes.bounds)
-    shape_index = ShapeIndex(values, shapes, indices, _marks(shapes.values))
+    signs = () if are_guids(values.values).all() else SIGNS
+    shape_index = ShapeIndex(values, shapes, indices, _marks(shapes.values, signs))
     lengths = pc.utf8_length(shapes.values).to_numpy()
     rows_by_shape: list[dict[ShapeTest, int]] = [{} for _ in columns]
     for test, marks in shape_index.marks.items():
@@ -130,12 +137,12 @@ def text_facts(columns: Sequence[ValueCounts], *, is_part: bool = False) -> list
     return list(map(TextFacts._make, facts))
 
 
-def _marks(shapes: pa.Array) -> dict[ShapeTest, Marks]:
+def _marks(shapes: pa.Array, signs: Sequence[Sign]) -> dict[ShapeTest, Marks]:
     """For each test that some shape passes, which ones do."""
     numerals = with_numerals_only(shapes)
     marks: dict[ShapeTest, Marks] = {
         **{name: matching(shapes, regex, numerals) for name, regex in SHAPES.items()},
-        **{sign: matching(shapes, sign.shape, with_clue(shapes, sign.clue)) for sign in SIGNS},
+        **{sign: matching(shapes, sign.shape, with_clue(shapes, sign.clue)) for sign in signs},
         **{each: each.suspects(shapes) for each in VALUE_CHECKS if each.suspects},
     }
     return {test: passed for test, passed in marks.items() if passed.any()}

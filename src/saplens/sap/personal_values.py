@@ -98,7 +98,7 @@ def _is_telephone_number(text: str) -> bool:
 CARD_NUMBERS = Sign("holds card numbers", "_" * 14, f"(9{GAP}?){{14}}", CARD, _passes_luhn, 1 / 10)
 SIGNS = (
     Sign("holds e-mail addresses", "@", r"\S@\S+\.XX", r"([^ @]@[^ @/,;]+\.[^\x00-@]{2})"),
-    Sign("holds IBANs", "^XX99", f"(^|[^X9])XX99({GAP}?[X9]){{11}}", IBAN, _is_iban, 1 / 97),
+    Sign("holds IBANs", "XX99", f"(^|[^X9])XX99({GAP}?[X9]){{11}}", IBAN, _is_iban, 1 / 97),
     CARD_NUMBERS,
     Sign(TELEPHONE, "+", r"\+\(?9([ ()./-]{0,2}9){7}", INTERNATIONAL, _is_telephone_number),
 )
