@@ -23,14 +23,15 @@ def write_ledger(folder: Path, rows: int, seed: int, wide: bool, form: str = "pa
 
     folder.mkdir()
     demo = generate(seed)
-    copies = -(-rows // len(demo["BSEG"]))
+    copies = range(-(-rows // len(demo["BSEG"])))
+    open_writer = pq.ParquetWriter if form == "parquet" else pyarrow.csv.CSVWriter
     for name in ("BKPF", "BSEG"):
-        table = pa.concat_tables(_renumbered(demo[name], copy) for copy in range(copies))
+        table = demo[name]
         for field in catalogue.table(name).definition().fields if wide else ():
             if field.name not in table.column_names:
                 table = table.append_column(field.name, pa.repeat(_initial(field), len(table)))
-        write = pq.write_table if form == "parquet" else pyarrow.csv.write_csv
-        write(table, folder / f"{name}.{form}")
+        with open_writer(str(folder / f"{name}.{form}"), table.schema) as writer:
+            writer.write_table(pa.concat_tables(_renumbered(table, copy) for copy in copies))
 
 
 def _renumbered(table: pa.Table, copy: int) -> pa.Table:
