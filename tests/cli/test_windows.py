@@ -78,7 +78,7 @@ def test_a_brief_lock_is_waited_for(scanner, tmp_path):
 
 
 def test_a_finished_run_outlasts_a_long_lock(scanner, settings, tmp_path):
-    scanner += [True] * 99 + [False] * 2  # the renames of the workbook and its receipt pass
+    scanner += [True] * 99 + [False]  # the rename of the workbook's receipt passes
     with pytest.raises(saplens.SaplensError, match="It is safe in") as raised:
         saplens.run(settings)
     kept = Path(re.search(r"safe in (.*?)\. The", str(raised.value))[1])

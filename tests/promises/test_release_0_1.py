@@ -47,7 +47,7 @@ def test_functions_take_their_arguments(name):
 
 @pytest.mark.parametrize("name", PROMISED["results"])
 def test_results_have_their_attributes(name):
-    function = getattr(saplens, name)
+    function = inspect.unwrap(getattr(saplens, name))
     result = function.__annotations__["return"]
     result = function.__globals__[result] if isinstance(result, str) else result
     assigned = result.__init__.__code__.co_names if inspect.isfunction(result.__init__) else ()
