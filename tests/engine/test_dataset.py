@@ -31,3 +31,18 @@ def test_queries_see_stored_values_in_encoded_columns(monkeypatch, memory, nulls
         found = workspace.query(select(*rows.c, func.count()).group_by(*rows.c)).read_all()
     counts = {(day, code): n for day, code, n in zip(*found.to_pydict().values(), strict=True)}
     assert counts == Counter(zip(map(DAYS.get, days), map(CODES.get, codes), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("memory", "usual", "after_counting"), [("500MB", 50, 50), ("4GB", 400, 1600)]
+)
+def test_only_a_large_budget_holds_more_rows_after_counting(memory, usual, after_counting):
+    def has_just(megabytes):
+        return workspace.has_room(megabytes * 10**6) and not workspace.has_room(
+            megabytes * 10**6 + 1
+        )
+
+    with Workspace(memory) as workspace:
+        with workspace.holding_more():
+            assert has_just(after_counting)
+        assert has_just(usual)

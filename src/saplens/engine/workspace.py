@@ -40,6 +40,7 @@ FILE_INDEX = "file_index"  # DuckDB's number for each file of a scan, unless a c
 ROWS_PER_GROUP = 500_000
 BYTES_PER_GROUP = 64 * 2**20
 LEAST_FOR_DUCKDB = 40 * 2**20  # with less, even small queries fail
+SMALL_BUDGET = 10**9  # the allocators' own slack takes what such a budget has to spare
 
 KeptRows: TypeAlias = pa.Table | list[Path]  # in memory, or in Parquet files
 
@@ -156,6 +157,16 @@ class Workspace:
         with self._lock:
             self._spare_memory += size
 
+    @contextmanager
+    def holding_more(self) -> Iterator[None]:
+        """For steps that count no columns, which leaves more memory for held rows."""
+        extra = max(self.memory - SMALL_BUDGET, 0) * 2 // 5
+        self.release(extra)
+        try:
+            yield
+        finally:
+            self.release(-extra)
+
     def keep(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table | list[Path]:
         """Hold one or more batches until the run ends: in memory if there is room, else on disk."""
         tables = (pa.table(batch) for batch in batches)
@@ -236,6 +247,7 @@ class Workspace:
         return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in result))
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> pa.RecordBatchReader:
+        pa.default_memory_pool().release_unused()  # DuckDB cannot reuse what Arrow keeps
         cursor = self.cursor()
         for name in set(re.findall(r"\bt\d+\b", sql)) & self._arrow_tables.keys():
             cursor.register(name, self._arrow_tables[name])

@@ -87,8 +87,10 @@ class Pipeline:
             check_rule_options(session.options)
         with self.progress_bar(len(tables)) as progress:
             results = profile_each(session, tables, progress, partial(self._profile, checkpoints))
-        run = self.step("joins", "Measuring joins", partial(_joined_run, session, results, started))
-        run = self._with_days_and_rules(session, run)
+        with session.workspace.holding_more():
+            measure_joins = partial(_joined_run, session, results, started)
+            run = self.step("joins", "Measuring joins", measure_joins)
+            run = self._with_days_and_rules(session, run)
         if self.validate:
             validate = partial(self.validate, session, run)
             run = self.optional_step("validation", "Validation", validate) or run
