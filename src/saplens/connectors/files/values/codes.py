@@ -11,8 +11,10 @@ from saplens.sap.definitions import SAP_LANGUAGE, FieldDefinition
 
 ZEROS_RESTORED = "Restored leading zeros"
 POINT_REMOVED = "Removed the .0 that pandas adds to codes"
+MARKS_REMOVED = "Removed the marks between thousands from codes"
 FLOATED = r"^(\d+)[.,]0$"
-GROUPED = r"^[1-9]\d{0,2}([., \x{a0}\x{202f}]\d{3})+$"
+GROUPED = "^[1-9][0-9]{0,2}([., \xa0\u202f][0-9]{3})+$"
+BELOW_THOUSAND = r"^[1-9]?\d{1,2}$"
 EXPONENT = r"^[1-9]([.,]\d+)?(E\+(0[89]|[1-9]\d)|e\+(1[5-9]|[2-9]\d))$"
 ROUNDED_THEN_FLOATED = r"^\d{6,}0{6}\.0$"  # 2.02E+13, saved again by pandas
 FLAGS = {"TRUE": "X", "FALSE": "", "WAHR": "X", "FALSCH": ""}
@@ -28,6 +30,8 @@ class CodeFormat(ValueFormat):
         self._has_zeros = False  # then a short value didn't lose its own
         self._all_floated = True
         self._longest = 0
+        self._may_be_grouped = True
+        self._is_too_long = False
 
     def observe(self, values: pa.Array) -> None:
         if self.field.conversion_exit == "ALPHA" and not self._has_zeros:
@@ -36,9 +40,15 @@ class CodeFormat(ValueFormat):
             floated = f"{FLOATED}|{EXPONENT}"
             self._all_floated = holds(values, "0") and _all_match(values, floated)
             self._longest = max(self._longest, pc.max(pc.binary_length(values)).as_py())
+        if self._may_be_grouped:  # certain once a code fits the field only without its marks
+            is_number = _all_match(values, f"{GROUPED}|{BELOW_THOUSAND}")
+            self._may_be_grouped = is_number and self._fits(_without_marks(values))
+            self._is_too_long |= is_number and not self._fits(values)
 
     def restore(self, values: pa.Array) -> pa.Array:
         field = self.field
+        if self._may_be_grouped and self._is_too_long:
+            values = self._repair(values, _without_marks(values), MARKS_REMOVED)
         if self._is_floated or field.conversion_exit == "ALPHA":
             values = self._repair(values, _without_point(values), POINT_REMOVED)
         if field.conversion_exit == "ALPHA" and not self._has_zeros:
@@ -57,6 +67,9 @@ class CodeFormat(ValueFormat):
         """Whether pandas added .0 to every code. Short versions such as 1.0 are left alone."""
         has_room = self._longest + 2 <= self.field.length
         return self._all_floated and self._longest > 0 and (self._longest > 4 or not has_room)
+
+    def _fits(self, values: pa.Array) -> bool:
+        return bool(pc.max(pc.utf8_length(values)).as_py() <= self.field.length)
 
     def _code(self, text: str) -> str:
         field, word = self.field, text.strip().upper()
@@ -92,8 +105,7 @@ class DigitsFormat(CodeFormat):
         values = trimmed(values)
         if not all(each.isdecimal() for each in shapes(values).dictionary.to_pylist() if each):
             values = self._repair(values, _without_point(values), POINT_REMOVED)
-            bare = pc.replace_substring_regex(values, r"\D", "")
-            values = pc.if_else(pc.match_substring_regex(values, GROUPED), bare, values)
+            values = self._repair(values, _without_marks(values), MARKS_REMOVED)
         if self._has_zeros:
             return values
         return self._repair(values, pad_digits(values, self.field.length), ZEROS_RESTORED)
@@ -112,3 +124,8 @@ def _all_match(values: pa.Array, pattern: str) -> bool:
 def _without_point(values: pa.Array) -> pa.Array:
     has_mark = holds(values, ".") or holds(values, ",")
     return pc.replace_substring_regex(values, FLOATED, r"\1") if has_mark else values
+
+
+def _without_marks(values: pa.Array) -> pa.Array:
+    bare = pc.replace_substring_regex(values, r"\D", "")
+    return pc.if_else(pc.match_substring_regex(values, GROUPED), bare, values)
