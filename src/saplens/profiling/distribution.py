@@ -189,7 +189,8 @@ class Distribution:
             edges = [low - (low - high) * step // bins for step in range(1, bins)]
         rows = np.zeros(len(edges) + 1, np.int64)
         for values, counts in self._parts():
-            cuts = [0, *values.searchsorted(np.array(edges, values.dtype)).tolist(), len(values)]
+            inner = values.searchsorted(np.array(edges, values.dtype))
+            cuts = np.r_[0, inner, len(values)].tolist()
             used = [place for place, (start, end) in enumerate(pairwise(cuts)) if start < end]
             rows[used] += np.add.reduceat(counts, [cuts[place] for place in used])
         return tuple(rows.tolist())

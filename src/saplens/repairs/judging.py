@@ -87,14 +87,14 @@ class FieldJudge:
     def _is_littered(self) -> bool:
         """Nothing predicts it, and it has one value but for many stray ones. A few may be meant."""
         counts = self._field.counts[BLANK + 1 :]
-        is_constant = counts.max() >= (1 - MOST_OFF_A_CONSTANT) * counts.sum()
+        is_constant = bool(counts.max() >= (1 - MOST_OFF_A_CONSTANT) * counts.sum())
         return not self.evidence and is_constant and len(counts) > FEWEST_STRAYS
 
     def conflicts(self, rows: Integers, cells: Integers) -> Floats:
         """How many contexts oppose each row's value. One that seldom decides it counts little."""
         tallies = self._predictor.tallies
         total = sum(each.opposition(rows, cells) * each.agreement**2 for each in tallies)
-        return np.where(cells[:, self._target] == BLANK, 0, total)
+        return np.where(cells[:, self._target] == BLANK, 0.0, total)
 
     def proposals(self, rows: Integers, cells: Integers) -> pd.DataFrame:
         """A proposal is evident if the value itself shows that its cell is to blame."""
@@ -239,7 +239,7 @@ class FieldJudge:
                 blanks = np.bincount(groups[is_blank], minlength=len(rows))
                 chance = special.bdtrc(blanks - 2, np.maximum(rows - 1, 0), rate)  # of the others
                 is_meant |= (chance < GATHERED)[groups]
-            rate = is_blank[~is_meant].sum() / max((~is_meant).sum(), 1)
+            rate = is_blank[~is_meant].sum() / max(int((~is_meant).sum()), 1)
             if rate > MOST_GAPS:
                 return np.zeros_like(is_blank)
         return is_blank & ~is_meant

@@ -39,7 +39,7 @@ def without_layout_rows(
                 grid.set_aside[PAGE_TITLES] += 1
                 kept[place] = False
         is_kept += [kept] if grid.styles else []
-        follows_row = kept[-1]
+        follows_row = bool(kept[-1])
         yield batch if kept.all() else batch.filter(kept)
     rows = np.flatnonzero(np.concatenate(is_kept)).tolist()
     grid.styles = {new: grid.styles[old] for new, old in enumerate(rows) if old in grid.styles}

@@ -146,7 +146,7 @@ class _Survey:
 
     def is_spread(self, date: Feature) -> bool:
         counts = np.unique(self._filled(date), return_counts=True)[1]
-        return len(counts) >= FEWEST_DAYS and counts.max() <= MOST_ON_ONE_DAY * counts.sum()
+        return len(counts) >= FEWEST_DAYS and bool(counts.max() <= MOST_ON_ONE_DAY * counts.sum())
 
     def outcome(self, moment: Feature | None) -> Feature | None:
         """A later date in the target or else one that is filled just where the target is."""

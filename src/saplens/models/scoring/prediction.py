@@ -156,7 +156,7 @@ class Scorer:
                     typical, positive = self.saved.typical, self.saved.positive
                     why = reasons(self.pipeline, frame, typical, positive, self._is_masked)
                     outputs = outputs.join(why)
-                samples.append(thinned(frame, 2000 * len(frame) // self.chosen.sum() + 1))
+                samples.append(thinned(frame, 2000 * len(frame) // int(self.chosen.sum()) + 1))
                 keys = {ROW: numbers} if is_numbered else {}
                 keys |= {name: _plain(batch[name]) for name in carried}
                 yield pa.table(keys | {name: pa.array(outputs[name]) for name in outputs})
