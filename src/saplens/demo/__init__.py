@@ -211,13 +211,16 @@ def _write_table(connection: sqlite3.Connection, name: str, table: pa.Table) -> 
     columns = ", ".join(f"{_quoted(field.name)} {_sql_type(field.type)}" for field in table.schema)
     connection.execute(f"DROP TABLE IF EXISTS {name}")
     connection.execute(f"CREATE TABLE {name} ({columns})")
-    # sqlite3 cannot bind a Decimal; a DECIMAL column turns its text into a number.
-    values = [
-        (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).to_pylist()
-        for column in table.columns
-    ]
+    values = map(_bindable, table.columns)
     placeholders = ", ".join("?" * table.num_columns)
     connection.executemany(f"INSERT INTO {name} VALUES ({placeholders})", zip(*values, strict=True))
+
+
+def _bindable(column: pa.ChunkedArray) -> list[object]:
+    """sqlite3 takes decimals and dates as text. A DECIMAL column turns it into a number."""
+    if pa.types.is_decimal(column.type) or pa.types.is_temporal(column.type):
+        return [None if value is None else str(value) for value in column.to_pylist()]
+    return column.to_pylist()
 
 
 def _quoted(name: str) -> str:
