@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saplens.engine.counts import ValueCounts
 from saplens.engine.keys import Match, Runs, row_hashes, runs_of, taken
 from saplens.engine.parquet import ParquetColumns, counts_of, open_files
+from saplens.engine.query_columns import HeldColumns, for_queries
 from saplens.engine.workspace import (
     ROWS_PER_GROUP,
     Rows,
@@ -50,10 +50,8 @@ RESTORED_AS = b"restored as"  # in the metadata of a file's text column: the kin
 PADDED = b"padded"
 
 FEW_ROWS = 100_000
-ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 HASH_BYTES = 8
 ROWS_PER_TASK = 2**17
-LEAST_CELL_BYTES = 4
 HELD_ROW_BYTES = 150  # about what totals and rules hold of a row
 MOST_TEXT_BYTES = 2**31 - 1  # in one Arrow array
 
@@ -245,9 +243,7 @@ class LocalDataset(Dataset):
         types = dict(zip(schema.names, schema.types, strict=True))
         self._schema = pa.schema([(field, types[name]) for field, name in self._columns.items()])
         self._relations: dict[tuple[str, ...], FromClause] = {}
-        self._held: dict[str, pa.ChunkedArray] = {}
-        self._too_large: list[set[str]] = []  # fields that could not be held together
-        self._holding = threading.Lock()
+        self._held = HeldColumns(workspace)
         self._id = next(_IDS)  # for as long as its stored values stay the same
         self._matches: dict[tuple[int, frozenset[Pair]], Match] = {}  # by the parent's id
         super().__init__(table, definition, self._schema, read_info or ReadInfo())
@@ -315,35 +311,14 @@ class LocalDataset(Dataset):
 
     def held(self, fields: Sequence[str]) -> pa.Table | None:
         """The rows of `relation`, if they fit in memory. Each column is converted only once."""
-        workspace = self._workspace
-        with self._holding:
-            missing = [field for field in fields if field not in self._held]
-            has_failed = any(each <= {*missing} for each in self._too_large)
-            if has_failed or not workspace.has_room(self.rows * len(missing) * LEAST_CELL_BYTES):
-                return None
-            run = workspace.pool.map if self.rows > FEW_ROWS else map
-            columns = list(run(self._reserved, missing))
-            if any(each is None for each in columns):
-                workspace.release(sum(each.get_total_buffer_size() for each in columns if each))
-                self._too_large.append({*missing})
-                return None
-            self._held.update(zip(missing, columns, strict=True))
-            return pa.table([self._held[field] for field in fields], list(fields))
+        run = self._workspace.pool.map if self.rows > FEW_ROWS else map
+        return self._held.table(fields, self.rows, self._for_queries, run)
 
     def let_go(self, field: str) -> None:
         if field in self._held and not self._workspace.has_room(self.rows * HELD_ROW_BYTES):
             for key in [key for key in self._relations if field in key]:
                 self._workspace.forget(self._relations.pop(key))
-            self._workspace.release(self._held.pop(field).get_total_buffer_size())
-
-    def _reserved(self, field: str) -> pa.ChunkedArray | None:
-        parts: list[pa.Table] = []
-        for batch in self._for_queries([field]):
-            if not self._workspace.reserve(batch.get_total_buffer_size()):
-                self._workspace.release(sum(each.get_total_buffer_size() for each in parts))
-                return None
-            parts.append(batch)
-        return pa.concat_tables(parts).column(0)
+            self._held.release(field)
 
     def match(self, parent: Dataset, pairs: Sequence[Pair]) -> Match | None:
         fields, theirs = [own for own, _ in pairs], [other for _, other in pairs]
@@ -381,28 +356,22 @@ class LocalDataset(Dataset):
             return None
         if (fields and match.has_several_parents) or self.held(beside) is None:
             return None
-        found = self._add(f"{parent._id} {sorted(pairs)}", match.parent_rows)
+        found = self._held.add(f"{parent._id} {sorted(pairs)}", match.parent_rows)
         if not found or (theirs := parent.held(fields)) is None:
             return None
         positions = self._held[found].chunk(0)
-        names = [self._add(f"{found} {f}", partial(taken, theirs[f], positions)) for f in fields]
+        names = [
+            self._held.add(f"{found} {field}", partial(taken, theirs[field], positions))
+            for field in fields
+        ]
         return [found, *names] if all(names) else None
 
     def code_column(self, fields: Sequence[str], beside: Sequence[str]) -> str | None:
         for match in self._matches.values():
             is_alike = {*match.child.keys.column_names} == {*fields} and not match.child.has_nulls
             if is_alike and self.held(beside) is not None:
-                return self._add(f"{sorted(fields)}", match.row_codes) or None
+                return self._held.add(f"{sorted(fields)}", match.row_codes) or None
         return None
-
-    def _add(self, name: str, make: Callable[[], pa.Array]) -> str:
-        """Hold a computed column under a name that no field has. "" if there is no room."""
-        if (name := f"\0{name}") not in self._held:
-            values = make()
-            if not self._workspace.reserve(values.get_total_buffer_size()):
-                return ""
-            self._held[name] = pa.chunked_array([values])
-        return name
 
     def _runs(self, fields: Sequence[str], room: int) -> Runs | None:
         """A long table's keys are not held, as they would crowd out what totals and rules read."""
@@ -411,18 +380,8 @@ class LocalDataset(Dataset):
         return runs_of(batches, self.rows, room, self._workspace.pool)
 
     def _for_queries(self, fields: Sequence[str]) -> Iterator[pa.Table]:
-        """Like `batches`. Text that arrives encoded stays so, as DuckDB then groups it faster."""
         stored = pa.schema([(field, self.stored_type(field)) for field in fields])
-        kinds, schema = [self.conversions[field].kind for field in fields], None
-        for batch in self.delivered(fields):
-            schema = schema or pa.schema(map(_encoded_like, stored, batch.schema.types, kinds))
-            columns = [
-                [_for_query(chunk, self.conversions[each.name], each.type) for chunk in rows.chunks]
-                for each, rows in zip(schema, batch.columns, strict=True)
-            ]
-            yield pa.table(list(map(pa.chunked_array, columns, schema.types)), schema)
-        if schema is None:
-            yield stored.empty_table()
+        yield from for_queries(self.delivered(fields), stored, self.conversions)
 
     def query(self, statement: Select[*tuple[Any, ...]]) -> pa.RecordBatchReader:
         return self._workspace.query(statement)
@@ -515,29 +474,3 @@ class LocalDataset(Dataset):
         if conversion.kind not in EXACT_KINDS or stored == delivered:
             return stored
         return common_type([stored, *(conversion(each.values).type for each in self.counts(field))])
-
-
-def _encoded_like(stored: pa.Field, delivered: pa.DataType, kind: Kind) -> pa.Field:
-    """Dates are encoded in any case, as they are few and slow to convert."""
-    is_encoded = pa.types.is_dictionary(delivered) or kind is Kind.DATE
-    return stored.with_type(ENCODED_TEXT) if is_encoded and stored.type == pa.string() else stored
-
-
-def _for_query(chunk: pa.Array, conversion: Conversion, wanted: pa.DataType) -> pa.Array:
-    """Stored values, with a space for a blank."""
-    if wanted not in (pa.string(), ENCODED_TEXT):
-        return conversion(chunk).cast(wanted)
-    is_plain = chunk.type == pa.string() or pa.types.is_temporal(chunk.type)
-    chunk = chunk.dictionary_encode() if wanted == ENCODED_TEXT and is_plain else chunk
-    if wanted == ENCODED_TEXT and isinstance(chunk, pa.DictionaryArray):
-        values = _for_query(chunk.dictionary, conversion, pa.string())
-        if not values.null_count:  # Arrow cannot join dictionaries that hold a null
-            return pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), values)
-    if conversion.kind is Kind.TEXT and chunk.type == pa.string():  # only its blanks may differ
-        texts, lengths = chunk, pc.binary_length(chunk)
-        blank = pc.or_(pc.equal(lengths, 0), pc.ascii_is_space(texts))
-        blank = pc.and_(blank, pc.not_equal(texts, " ")) if blank.true_count else blank
-    else:
-        texts = conversion(chunk).cast(pa.string())
-        blank = pc.equal(texts, "")
-    return (pc.if_else(blank, " ", texts) if blank.true_count else texts).cast(wanted)
