@@ -11,6 +11,7 @@ import threading
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
@@ -60,11 +61,14 @@ def install_pyodata(folder):
 
 @contextmanager
 def served(data, rows):
-    sys.path.append(str(data.made("pyodata", install_pyodata)))  # a contender's process inherits it
+    with_pyodata = [*sys.path, str(data.made("pyodata", install_pyodata))]
     path = data.table("ledger", rows)
     others = [name for name in pq.read_schema(path).names if name not in KEY]
     ledger = pq.read_table(path, columns=[*KEY, *others[::EVERY_NTH_COLUMN]])
-    with cap_server({"LEDGER": ledger}, keys={"LEDGER": KEY}) as urls:
+    with (
+        patch.object(sys, "path", with_pyodata),  # a contender's process inherits it
+        cap_server({"LEDGER": ledger}, keys={"LEDGER": KEY}) as urls,
+    ):
         yield urls
 
 
